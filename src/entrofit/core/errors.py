@@ -1,0 +1,42 @@
+"""The three ways in which a fit to well-formed input can fail."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from entrofit.core.density import Density
+
+
+class InfeasibleError(ValueError):
+    """No distribution agrees with the given moments, or with the given bounds and data.
+
+    Attributes
+    ----------
+    rows : tuple of int
+        For a regression, the rows that conflict, counted from 0.
+    noise_scale : float or None
+        For a regression, the factor by which the noise bounds must grow about their centres.
+    """
+
+    def __init__(self, message: str, rows: Iterable[int] = (), noise_scale: float | None = None):
+        super().__init__(message)
+        self.rows = tuple(int(row) for row in rows)
+        self.noise_scale = noise_scale
+
+
+class NoMaximumError(ValueError):
+    """The moments are possible, but entropy has no maximum on this unbounded support.
+
+    Attributes
+    ----------
+    fallback : Density or None
+        The fit to the longest leading part of the table that has a maximum.
+    """
+
+    def __init__(self, message: str, fallback: "Density | None" = None):
+        super().__init__(message)
+        self.fallback = fallback
+
+
+class ConvergenceError(RuntimeError):
+    """The solver did not reach its tolerance. No unconverged result is ever returned."""

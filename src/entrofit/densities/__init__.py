@@ -1,0 +1,1 @@
+"""Densities from samples, moments, Laplace transforms and model runs."""

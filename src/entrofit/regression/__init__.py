@@ -1,0 +1,1 @@
+"""Randomized models as scikit-learn estimators."""
