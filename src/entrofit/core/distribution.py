@@ -1,0 +1,297 @@
+"""SciPy's methods for a distribution made of a continuous part and atoms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property, wraps
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
+from entrofit.core.tabulation import Shape, Tabulation
+
+_CHUNK = 16_384  # keeps every temporary in the processor's cache
+D = TypeVar("D", bound="Distribution")
+
+
+def _elementwise(method: Callable[[D, Array], Array]) -> Callable[[D, ArrayLike], Any]:
+    """Let a method on flat float arrays take any shape, as a ufunc does."""
+
+    @wraps(method)
+    def shaped(self: D, /, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        (given,) = (*args, *kwargs.values())
+        at = np.asarray(given, float)
+        flat, result = at.ravel(), np.empty(at.size)
+        with np.errstate(all="ignore"):
+            for start in range(0, at.size, _CHUNK):
+                result[start : start + _CHUNK] = method(self, flat[start : start + _CHUNK])
+        return result.reshape(at.shape)[()]
+
+    return shaped
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distribution:
+    """The probability calculus of `Density`, which adds what the fit rests on.
+
+    `atoms` holds `(value, probability)` in rising order. Beside a continuous part they lie on
+    the ends of the support. With `shape=None` they are all there is.
+    """
+
+    axis: Axis
+    shape: Shape | None
+    atoms: tuple[tuple[float, float], ...] = ()
+
+    @classmethod
+    def discrete(cls, values: ArrayLike, probabilities: ArrayLike) -> Self:
+        """The distribution on the rising `values`; one value alone gives a point mass."""
+        atoms = tuple((at, mass) for at, mass in np.column_stack([values, probabilities]).tolist())
+        lower, upper = atoms[0][0], atoms[-1][0]
+        return cls(Axis(lower, upper, (lower + upper) / 2, upper - lower), None, atoms)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def tabulation(self) -> Tabulation:
+        """The tables of the continuous part."""
+        if self.shape is None:
+            raise ValueError("This distribution is discrete: it has no continuous part.")
+        with np.errstate(all="ignore"):
+            return Tabulation(self.axis, self.shape)
+
+    @cached_property
+    def _share(self) -> float:
+        """The probability of the continuous part."""
+        return 0.0 if self.shape is None else 1 - sum(mass for _, mass in self.atoms)
+
+    def _mass_at(self, value: float) -> float:
+        return sum((mass for at, mass in self.atoms if at == value), 0.0)
+
+    @property
+    def atom(self) -> float:
+        """The probability of exactly the lower end of the support, such as `P(X = 0)`."""
+        return self._mass_at(self.axis.lower)
+
+    def continuous(self) -> Self:
+        """The distribution given that it falls on no atom."""
+        return type(self)(self.axis, self.shape)
+
+    def support(self) -> tuple[float, float]:
+        """The lower and the upper end."""
+        return self.axis.lower, self.axis.upper
+
+    def _log_pdf(self, x: Array) -> Array:
+        if self.shape is None:
+            return np.where(np.isnan(x), np.nan, -np.inf)
+        values = self.tabulation.log_pdf(self.axis.coordinate(x)) + np.log(self._share)
+        if not self.axis.lower < x.min() <= x.max() < self.axis.upper:
+            values[(x < self.axis.lower) | (x > self.axis.upper) | np.isinf(x)] = -np.inf
+            values[np.isnan(x)] = np.nan
+        return np.asarray(values)
+
+    def _logit(self, x: Array) -> Array:
+        """`ln(cdf / sf)` of the continuous part."""
+        if self.shape is None:
+            return np.where(np.isnan(x), np.nan, 0.0)
+        logit = self.tabulation.logit(self.axis.coordinate(x))
+        if not self.axis.lower < x.min() <= x.max() < self.axis.upper:
+            logit[x <= self.axis.lower], logit[x >= self.axis.upper] = -np.inf, np.inf
+        return logit
+
+    def _tail(self, x: Array, above: bool) -> Array:
+        logit = self._logit(x)
+        tail = self._share / (1 + np.exp(logit if above else -logit))
+        for at, mass in self.atoms:
+            tail += mass * (x < at if above else x >= at)
+        if self.atoms:
+            tail[x < self.axis.lower if above else x >= self.axis.upper] = 1
+        return np.asarray(tail)
+
+    def _log_tail(self, x: Array, above: bool) -> Array:
+        rest = self._tail(x, not above)
+        return np.where(rest < 0.5, np.log1p(-rest), np.log(self._tail(x, above)))
+
+    def _quantile(self, below: Array, above: Array) -> Array:
+        """The value with these probabilities on each side. Both are given, to spare rounding."""
+        lower, upper = self.support()
+        if self.shape is None:
+            values, masses = np.array(self.atoms).T
+            x = values[np.searchsorted(masses.cumsum()[:-1], below)]
+        else:
+            inside = below - self._mass_at(lower), above - self._mass_at(upper)
+            x = self.axis.value(self.tabulation.logit.solve(np.log(inside[0] / inside[1])))
+            x[inside[0] <= 0], x[inside[1] <= 0] = lower, upper
+        x[~((below >= 0) & (above >= 0))] = np.nan
+        return np.asarray(x)
+
+    @_elementwise
+    def pdf(self, x: Array) -> Array:
+        """The density of the continuous part."""
+        return np.asarray(np.exp(self._log_pdf(x)))
+
+    @_elementwise
+    def logpdf(self, x: Array) -> Array:
+        """The logarithm of `pdf`, also where that underflows."""
+        return self._log_pdf(x)
+
+    @_elementwise
+    def cdf(self, x: Array) -> Array:
+        """`P(X <= x)`."""
+        return self._tail(x, above=False)
+
+    @_elementwise
+    def sf(self, x: Array) -> Array:
+        """`P(X > x)`, with relative accuracy far into the tail."""
+        return self._tail(x, above=True)
+
+    @_elementwise
+    def logcdf(self, x: Array) -> Array:
+        """The logarithm of `cdf`."""
+        return self._log_tail(x, above=False)
+
+    @_elementwise
+    def logsf(self, x: Array) -> Array:
+        """The logarithm of `sf`."""
+        return self._log_tail(x, above=True)
+
+    @_elementwise
+    def ppf(self, q: Array) -> Array:
+        """The `q` quantile (VaR)."""
+        return self._quantile(q, 1 - q)
+
+    @_elementwise
+    def isf(self, q: Array) -> Array:
+        """The value exceeded with probability `q`."""
+        return self._quantile(1 - q, q)
+
+    @_elementwise
+    def hazard(self, x: Array) -> Array:
+        """`pdf / sf`; infinite from the upper end on."""
+        sf = self._tail(x, above=True)
+        rate = np.exp(self._log_pdf(x)) / sf
+        far = (sf < 1e-280) & (x < self.axis.upper)
+        if far.any():
+            rate[far] = self.tabulation.far_hazard(self.axis.coordinate(x[far]))
+        return np.where(x >= self.axis.upper, np.inf, rate)
+
+    @_elementwise
+    def tail_mean(self, q: Array) -> Array:
+        """The mean of the highest `1 - q` of the distribution (TVaR); infinite if it diverges."""
+        quantiles = self._quantile(q, 1 - q)
+        excess = np.array([self._excess(x) if np.isfinite(x) else 0.0 for x in quantiles])
+        means = np.where(excess == 0, quantiles, quantiles + excess / (1 - q))
+        return np.where(q == 0, self.mean(), means) if (q == 0).any() else means
+
+    def _excess(self, x: float) -> float:
+        """`E[max(X - x, 0)]`."""
+        total = sum(mass * max(at - x, 0) for at, mass in self.atoms)
+        if self.shape is None or x >= self.axis.upper:
+            return total
+        start = float(self.axis.coordinate(np.array(x)))
+        return total + self._share * self.tabulation.moment(1, x, start)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """Draw values. `random_state` is a seed, a `Generator` or a `RandomState`."""
+        legacy = isinstance(random_state, np.random.RandomState)
+        generator = random_state if legacy else np.random.default_rng(random_state)
+        return self.isf(np.maximum(generator.random(size), 2.0**-54))
+
+    def moment(self, order: float, about: float = 0.0) -> float:
+        """`E[(X - about)**order]` for any real order; infinite if it diverges."""
+        lower, upper = self.support()
+        if not np.isfinite(order):
+            raise ValueError(f"order must be finite, not {order}.")
+        if lower < about and (order % 1 or (order < 0 and about < upper)):
+            raise ValueError(
+                f"The moment of order {order:g} is undefined, since X can lie below {about:g}."
+            )
+        if order == 0:
+            return 1.0
+        with np.errstate(all="ignore"):
+            total: Any = sum(mass * np.float64(at - about) ** order for at, mass in self.atoms if mass)
+            if self.shape is not None:
+                total += self._share * self.tabulation.moment(order, about)
+        return float(total)
+
+    def mean(self) -> float:
+        """The mean; infinite if it diverges."""
+        return self.axis.centre + self.moment(1, about=self.axis.centre)
+
+    def var(self) -> float:
+        """The variance; infinite if it diverges."""
+        mean = self.mean()
+        return self.moment(2, about=mean) if np.isfinite(mean) else np.inf
+
+    def std(self) -> float:
+        """The standard deviation; infinite if it diverges."""
+        return float(np.sqrt(self.var()))
+
+    def median(self) -> float:
+        """The 50% quantile."""
+        return float(self.ppf(0.5))
+
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        """The central range that holds this share of the distribution."""
+        tail = (1 - np.asarray(confidence, float)) / 2
+        if ((tail < 0) | (tail > 0.5)).any():
+            raise ValueError("confidence must lie between 0 and 1.")
+        return self.ppf(tail), self.isf(tail)
+
+    def entropy(self) -> float:
+        """`-∫ pdf ln pdf`, less `p ln p` for each atom, in nats."""
+        total: float = -sum(mass * np.log(mass) for _, mass in self.atoms if mass)
+        if self.shape is not None:
+            with np.errstate(all="ignore"):
+                t, log_weights = self.tabulation.quadrature()
+                mean_log = np.nansum(np.exp(log_weights) * self.tabulation.log_pdf(t))
+            total -= self._share * (mean_log + np.log(self._share))
+        return float(total)
+
+    def expect(
+        self,
+        func: Callable[[float], float] | None = None,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+    ) -> float:
+        """`E[func(X)]` over `lb <= X <= ub`, or given that range if `conditional`, as in SciPy."""
+        lower = self.axis.lower if lb is None else max(lb, self.axis.lower)
+        upper = self.axis.upper if ub is None else min(ub, self.axis.upper)
+        if func is None and (lower, upper) == self.support():
+            return self.mean()
+        func = func or float
+        total = sum(mass * func(at) for at, mass in self.atoms if lower <= at <= upper)
+        if self.shape is not None and lower < upper:
+            total += self._share * self._integrate(func, lower, upper)
+        return float(total / self.expect(lambda _: 1.0, lb, ub) if conditional else total)
+
+    def _integrate(self, func: Callable[[float], float], lower: float, upper: float) -> float:
+        """Adaptive quadrature in `t`, since a user's function may have kinks and jumps."""
+        from scipy.integrate import quad
+
+        def integrand(t: float) -> float:
+            at = np.array([t])
+            with np.errstate(all="ignore"):
+                x, mass = self.axis.value(at)[0], np.exp(self.tabulation.log_mass(at)[0])
+            return float(func(x) * mass) if self.axis.lower < x < self.axis.upper else 0.0
+
+        logits = np.array([-700, -200, -60, -20, -8, -3, 0, 3, 8, 20, 60, 200, 700.0])
+        with np.errstate(all="ignore"):
+            ends = self.axis.coordinate(np.array([lower, upper]))
+            cuts = np.unique(np.clip(self.tabulation.logit.solve(logits), *ends))
+        total = 0.0
+        # From the middle outward, and no further than it matters: `func` may overflow out there.
+        middle = int(np.abs(cuts).argmin())
+        for side in (cuts[middle:], cuts[middle::-1]):
+            for step, (near, far) in enumerate(pairwise(side)):
+                part = quad(integrand, *sorted((near, far)), epsabs=1e-11 * abs(total), limit=200)[
+                    0
+                ]
+                total += part
+                if step >= 3 and abs(part) < 1e-10 * abs(total):
+                    break
+        return total

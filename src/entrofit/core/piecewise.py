@@ -1,0 +1,112 @@
+"""Piecewise polynomials through Chebyshev points, quick to evaluate and to invert.
+
+SciPy's `PPoly` spends several times longer on finding the piece than this does in all.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from entrofit.core.arrays import Array
+
+DEGREE = 6
+POINTS = (1 - np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)) / 2
+"""Where a piece is sampled, as fractions of its width."""
+
+TO_POWERS = np.linalg.inv(np.vander(POINTS, increasing=True))
+_TO_TOP_TERMS = np.linalg.inv(chebyshev.chebvander(2 * POINTS - 1, DEGREE))[-2:]
+
+# Nearly all arguments, standardized values or logits, fall within this span.
+_GUIDE_SPAN, _GUIDE_SLOTS = 16.0, 8192
+
+
+def interpolation_error(values: Array) -> Array:
+    """A cautious estimate for each piece, from `values` of shape (points, pieces)."""
+    # The last Chebyshev term can vanish by symmetry, so the one before has a small say.
+    return np.asarray([0.02, 1.0] @ np.abs(_TO_TOP_TERMS @ (values - values[0])))
+
+
+@dataclass(frozen=True)
+class _Finder:
+    """`searchsorted`, with a table that answers most of a long array in one look-up."""
+
+    knots: Array
+
+    @cached_property
+    def _guide(self) -> Array:
+        starts = np.linspace(-_GUIDE_SPAN, _GUIDE_SPAN, _GUIDE_SLOTS + 1) - 1e-12
+        starts[0] = -np.inf
+        return self._search(starts)
+
+    def _search(self, at: Array) -> Array:
+        return np.searchsorted(self.knots[1:-1], at, side="right")
+
+    def __call__(self, at: Array) -> Array:
+        if at.size < 1000:
+            return self._search(at)
+        slot = np.clip(at, -_GUIDE_SPAN, _GUIDE_SPAN) + _GUIDE_SPAN
+        slot *= _GUIDE_SLOTS / (2 * _GUIDE_SPAN)
+        piece = self._guide.take(slot.astype(np.intp), mode="clip")
+        later = np.flatnonzero(at >= self.knots[1:].take(piece, mode="clip"))
+        piece[later] = self._search(at[later])
+        return np.asarray(piece)
+
+
+class Piecewise:
+    """The interpolant of `values`, of shape (points, pieces), on the pieces between `knots`.
+
+    Arguments are one-dimensional. Past the knots, it keeps its value at the nearer end.
+    """
+
+    def __init__(self, knots: Array, values: Array):
+        self._knots, self._widths = knots, np.diff(knots)
+        self._powers = TO_POWERS @ (values - values[0])
+        self._powers[0] = values[0]
+        self._find = _Finder(knots)
+        self._find_value = _Finder(np.append(values[0], values[-1, -1]))
+
+    def __call__(self, at: Array) -> Array:
+        at = np.clip(at, self._knots[0], self._knots[-1])
+        piece = self._find(at)
+        at -= self._knots.take(piece, mode="clip")
+        at /= self._widths.take(piece, mode="clip")
+        total = self._powers[-1].take(piece, mode="clip")
+        for row in self._powers[-2::-1]:
+            total *= at
+            total += row.take(piece, mode="clip")
+        return np.asarray(total)
+
+    def solve(self, value: Array) -> Array:
+        """Where a rising interpolant takes each `value`."""
+        piece = self._find_value(value)
+        powers = self._powers.take(piece, axis=1, mode="clip")
+        powers[0] -= value
+        at = np.clip(-powers[0] / powers[1:].sum(axis=0), 0, 1)
+        for _ in range(3):
+            misfit, slope = _horner(powers, at)
+            step = misfit / slope
+            at = np.clip(at - step, 0, 1)
+        # Between two modes a piece is too flat for Newton's method.
+        slow = np.flatnonzero(~(np.abs(step) < 1e-6))
+        if slow.size:
+            at[slow] = _bisect(powers[:, slow])
+        return np.asarray(self._knots[piece] + at * self._widths[piece])
+
+
+def _horner(powers: Array, at: Array) -> tuple[Array, Array]:
+    total, slope = powers[-1] * at + powers[-2], powers[-1].copy()
+    for row in powers[-3::-1]:
+        slope *= at
+        slope += total
+        total *= at
+        total += row
+    return total, slope
+
+
+def _bisect(powers: Array) -> Array:
+    at = np.full(powers.shape[1], 0.5)
+    for halving in range(2, 46):
+        at -= np.copysign(0.5**halving, _horner(powers, at)[0])
+    return at

@@ -1,0 +1,232 @@
+"""A continuous density in tables: its logarithm, the logit of its cdf, and its integrals.
+
+The logit keeps relative accuracy in both tails at once. Pieces are split until the tables are
+good to about 1e-10, out to where the density leaves the range of floats.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
+from entrofit.core.errors import ConvergenceError
+from entrofit.core.piecewise import POINTS, TO_POWERS, Piecewise, interpolation_error
+
+_SCAN: Array = np.sinh(np.arange(-45, 45.1, 0.25))
+# Depths below the peak, in nats: floats end near 745, and nothing under the floor is read.
+_DEAD, _FLOOR = 760.0, 900.0
+_TOLERANCE = 2e-9
+_ROUGH = 1e-3
+_MANY_PIECES, _MOST_PIECES, _MOST_ROUNDS = 3_000, 60_000, 24
+
+
+def _gauss(count: int) -> tuple[Array, Array]:
+    nodes, weights = leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+_GAP_NODES, _GAP_WEIGHTS = _gauss(10)
+_GAPS = np.diff(POINTS)[:, None]
+_TO_GAP_NODES = (POINTS[:-1, None] + _GAPS * _GAP_NODES).reshape(-1, 1) ** np.arange(
+    POINTS.size
+) @ TO_POWERS
+_PIECE_NODES, _PIECE_WEIGHTS = _gauss(24)
+
+
+class Shape(Protocol):
+    """The formula of a density: a frozen dataclass of plain data, so that it can be saved."""
+
+    def log_pdf(self, axis: Axis, t: Array) -> Array:
+        """`ln f(x)` up to a constant, at the `x` of each `t` in a one-dimensional array.
+
+        It is called with `|t|` up to 1e19 and NumPy's warnings off. NaN counts as `-inf`.
+        """
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """The density sampled on pieces. Tables have shape (points, pieces)."""
+
+    knots: Array
+    log_pdf: Array
+    log_mass: Array
+    """`ln(f dx/dt)`, the density of `t`."""
+
+    @cached_property
+    def peak(self) -> float:
+        return float(self.log_mass.max())
+
+    @cached_property
+    def level(self) -> Array:
+        return np.asarray(np.maximum(self.log_mass - self.peak, -_FLOOR))
+
+    @cached_property
+    def depth(self) -> Array:
+        return np.asarray(-self.level.max(axis=0))
+
+    @cached_property
+    def density_error(self) -> Array:
+        error = np.maximum(interpolation_error(self.level), interpolation_error(self.log_pdf))
+        return np.asarray(np.fmin(error, 1e3))
+
+    @cached_property
+    def smooth_level(self) -> Array:
+        """`level`, straightened where a polynomial would overshoot."""
+        return _straightened(self.level, self.density_error > _ROUGH)
+
+    @cached_property
+    def log_tails(self) -> tuple[Array, Array]:
+        """The logarithms of the mass below and above each point, in units of the peak."""
+        height = np.exp(_TO_GAP_NODES @ (self.smooth_level + self.depth))
+        gaps = _GAP_WEIGHTS @ height.reshape(_GAPS.size, _GAP_WEIGHTS.size, -1) * _GAPS
+        inside = np.zeros((2, *self.level.shape))
+        inside[0, 1:], inside[1, :-1] = gaps.cumsum(axis=0), gaps[::-1].cumsum(axis=0)[::-1]
+        inside = np.log(inside) + (np.log(np.diff(self.knots)) - self.depth)
+        before = np.logaddexp.accumulate(np.append(-_FLOOR, inside[0, -1, :-1]))
+        after = np.logaddexp.accumulate(np.append(-_FLOOR, inside[1, 0, :0:-1]))[::-1]
+        return np.logaddexp(inside[0], before), np.logaddexp(inside[1], after)
+
+    @cached_property
+    def logit(self) -> Array:
+        return np.asarray(np.subtract(*self.log_tails))
+
+    @cached_property
+    def error(self) -> Array:
+        # Beside the floor, the logit shows the mass that was cut off, not the density.
+        clear = np.abs(self.logit).max(axis=0) < _DEAD - 20
+        return np.asarray(np.maximum(self.density_error, clear * interpolation_error(self.logit)))
+
+    def splits(self) -> Array:
+        """Into how many parts each piece must be cut."""
+        widths = np.diff(self.knots)
+        # Logarithms need only relative accuracy, and a tiny piece holds little mass.
+        allowed = _TOLERANCE * (1 + self.depth) * np.maximum(1, 0.01 / widths)
+        steepness = np.ptp(self.level, axis=0) / (20 + self.depth / 10)
+        need = np.maximum((self.error / allowed) ** (1 / 6), steepness)
+        split = (need > 1) & (self.depth < _DEAD) & (widths > 1e-11 * (1 + np.abs(self.knots[1:])))
+        if widths.size > _MANY_PIECES:  # rounding noise in the formula: serve only the mass
+            split &= self.error * widths * np.exp(-self.depth) > 1e-11
+        return np.where(split, np.minimum(np.ceil(1.3 * need), 12), 1).astype(np.intp)
+
+
+def _straightened(values: Array, pieces: Array) -> Array:
+    return np.where(pieces, values[0] + POINTS[:, None] * (values[-1] - values[0]), values)
+
+
+class Tabulation:
+    """The normalized density of a shape on an axis. Call it with NumPy's warnings off."""
+
+    def __init__(self, axis: Axis, shape: Shape):
+        self._axis, self._shape = axis, shape
+        self._pieces = pieces = self._refine(self._scan())
+        self.log_norm = pieces.peak + float(pieces.log_tails[1][0, 0])
+        """The logarithm of the shape's own integral."""
+        self.logit = Piecewise(pieces.knots, _straightened(pieces.logit, pieces.error > _ROUGH))
+        """`ln(cdf / sf)` as a function of `t`."""
+
+    def _exact(self, t: Array) -> Array:
+        return np.asarray(np.fmax(self._shape.log_pdf(self._axis, t), -np.inf))
+
+    def _scan(self) -> Array:
+        log_mass = self._exact(_SCAN) + self._axis.log_slope(_SCAN)
+        live = np.flatnonzero(log_mass > log_mass.max() - _DEAD)
+        if not live.size or live[0] == 0 or live[-1] == _SCAN.size - 1:
+            raise ConvergenceError(
+                "The fitted formula has no finite integral. Bound the support, or use fewer terms."
+            )
+        return _SCAN[live[0] - 1 : live[-1] + 2]
+
+    def _refine(self, knots: Array) -> _Pieces:
+        tables = np.empty((2, POINTS.size, knots.size - 1))
+        fresh = np.arange(knots.size - 1)
+        for _ in range(_MOST_ROUNDS):
+            t = (knots[fresh] + POINTS[:, None] * np.diff(knots)[fresh]).ravel()
+            log_pdf = self._exact(t)
+            sampled = np.array([log_pdf, log_pdf + self._axis.log_slope(t)])
+            tables[:, :, fresh] = sampled.reshape(2, POINTS.size, -1)
+            pieces = _Pieces(knots, *tables)
+            splits = pieces.splits()
+            if splits.max() == 1 or splits.sum() > _MOST_PIECES:
+                break
+            parent = np.repeat(np.arange(splits.size), splits)
+            part = np.arange(parent.size) - (splits.cumsum() - splits)[parent]
+            knots = np.append(knots[parent] + part * (np.diff(knots) / splits)[parent], knots[-1])
+            tables, fresh = tables[:, :, parent], np.flatnonzero(splits[parent] > 1)
+        masses = np.diff(pieces.knots) * np.exp(-pieces.depth)
+        if not masses @ pieces.error < 1e-6 * masses.sum():
+            raise ConvergenceError(
+                "The fitted density is too rough to integrate reliably. Use fewer moments."
+            )
+        return pieces
+
+    @cached_property
+    def _log_pdf(self) -> Piecewise:
+        """NaN wherever only the formula will do, which includes both ends."""
+        pieces = self._pieces
+        usable = (pieces.depth < _DEAD) & (pieces.density_error < 1e-7 * (1 + pieces.depth))
+        usable[[0, -1]] = False
+        return Piecewise(pieces.knots, np.where(usable, pieces.log_pdf - self.log_norm, np.nan))
+
+    def log_pdf(self, t: Array) -> Array:
+        """`ln f(x)` at the `x` of each `t`."""
+        values = self._log_pdf(t)
+        missing = np.flatnonzero(np.isnan(values))
+        if missing.size:
+            values[missing] = self._exact(t[missing]) - self.log_norm
+        return values
+
+    def log_mass(self, t: Array) -> Array:
+        """The logarithm of the density of `t`."""
+        return np.asarray(self.log_pdf(t) + self._axis.log_slope(t))
+
+    def far_hazard(self, t: Array) -> Array:
+        """The hazard where `sf` underflows, from the slope and curvature of the logarithm."""
+        step = 1e-5 * (1 + np.abs(t))
+        before, here, after = (self.log_mass(t + shift) for shift in (-step, 0, step))
+        fall, curvature = (before - after) / (2 * step), (before - 2 * here + after) / step**2
+        hazard = (fall + curvature / fall) * np.exp(-self._axis.log_slope(t))
+        return np.where(after == -np.inf, np.inf, hazard)
+
+    @cached_property
+    def _live_knots(self) -> Array:
+        live = np.flatnonzero(self._pieces.depth < _DEAD)
+        return self._pieces.knots[live[0] : live[-1] + 2]
+
+    def quadrature(self, start: float = -np.inf) -> tuple[Array, Array]:
+        """Nodes `t` above `start`, and the logarithms of their probabilities."""
+        knots = np.unique(np.maximum(self._live_knots, start))
+        widths = np.diff(knots)[:, None]
+        t = (knots[:-1, None] + widths * _PIECE_NODES).ravel()
+        return t, self.log_mass(t) + np.log(widths * _PIECE_WEIGHTS).ravel()
+
+    def moment(self, order: float, origin: float, start: float = -np.inf) -> float:
+        """The integral of `(x - origin)**order f(x)` above `t = start`; infinite if it diverges."""
+
+        def power(t: Array) -> tuple[Array, Array]:
+            log_distance, sign = self._axis.log_distance(t, origin)
+            return order * log_distance, sign**order
+
+        t, log_weights = self.quadrature(start)
+        log_size, sign = power(t)
+        ends = self._live_knots[[-1] if np.isfinite(start) else [0, -1]]
+        rest = self._beyond(ends, power)
+        if np.isinf(rest).any():
+            return float(rest[np.isinf(rest)].max())
+        return float(sign @ np.exp(log_size + log_weights) + rest.sum())
+
+    def _beyond(self, ends: Array, power: Callable[[Array], tuple[Array, Array]]) -> Array:
+        """The integrals past `ends`, where a power-law integrand is exponential in `t`."""
+        inward = (self._live_knots[[0, -1]].mean() - ends) / 64
+        t = np.append(ends, ends + inward)
+        log_size, sign = power(t)
+        outer, inner = (self.log_mass(t) + log_size).reshape(2, -1)
+        rest = (
+            np.exp(outer) * np.abs(inward) / np.where(inner - outer > 1e-7, inner - outer, np.nan)
+        )
+        rest = np.where(outer == -np.inf, 0, np.where(np.isnan(rest), np.inf, rest))
+        return np.asarray(sign[: ends.size] * rest)
