@@ -189,7 +189,7 @@ class Tabulation:
         step = 1e-5 * (1 + np.abs(t))
         before, here, after = (self.log_mass(t + shift) for shift in (-step, 0, step))
         fall, curvature = (before - after) / (2 * step), (before - 2 * here + after) / step**2
-        hazard = (fall + curvature / fall) * np.exp(-self._axis.log_slope(t))
+        hazard = (fall - curvature / fall) * np.exp(-self._axis.log_slope(t))
         return np.where(after == -np.inf, np.inf, hazard)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""The automatic sample fit: many small maximum-entropy fits, averaged by their likelihood."""

@@ -1,0 +1,49 @@
+"""A batch of fits to one sample, solved only as far as their weights in the average need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.newton import Solution, Step, minimize
+from entrofit.core.nodes import NodeDual, NodePoint
+
+_MOST_FALL, _GIVE_UP = 0.7, 3.0
+_TOLERANCE = 0.1  # standard errors
+_HOPELESS = 12.0  # nats behind the leader, after a generous allowance for the steps to come
+
+
+@dataclass(frozen=True)
+class Contest(NodeDual):
+    """The dual of fits whose value is minus their mean log-likelihood, up to `offsets`."""
+
+    count: float
+    offsets: Array | float = 0.0
+    positive: Array | None = None
+    """The multipliers that must stay positive, for a fit to have an integral."""
+
+    def step(self, point: NodePoint) -> Step:
+        direction, decrement, _ = super().step(point)
+        loss = self.count * (point.value - self.offsets)
+        gain = self.count * np.abs(decrement)
+        error = np.sqrt(gain) * (loss - 2 * gain < np.fmin.reduce(loss) + _HOPELESS)
+        if self.positive is not None:
+            falls = np.where(self.positive, -direction / point.multipliers, 0)
+            if falls.max() > _MOST_FALL:
+                falls = falls.max(axis=1)
+                # A fit that keeps heading past 0 has no maximum: NaN takes it out.
+                length = np.where(falls > _GIVE_UP, np.nan, _MOST_FALL / np.maximum(falls, _MOST_FALL))
+                return Step(direction * length[:, None], decrement * length, error)
+        return Step(direction, decrement, error)
+
+    def solve(self, start: Array) -> Solution[NodePoint]:
+        # Beyond a million observations, standard errors fall below the grid's own accuracy.
+        tolerance = _TOLERANCE * max(1.0, self.count / 1e6) ** 0.5
+        return minimize(self, start, tolerance=tolerance, max_steps=40)
+
+
+def weights_from(log_weights: Array, least: float) -> Array:
+    """Normalized weights, with those under `least` faded out so that no result jumps."""
+    weights = np.exp(log_weights - log_weights.max())
+    weights = np.maximum(weights - least * weights.sum(), 0)
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,107 @@
+"""The first stage: fit every member of the menu, and weigh them by their likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.errors import ConvergenceError
+from entrofit.densities.averaging.contest import Contest, weights_from
+from entrofit.densities.averaging.grid import Grid
+from entrofit.densities.averaging.menu import Menu, menu_for
+from entrofit.densities.averaging.shape import (
+    CONSTANT,
+    JACOBIAN,
+    LINEAR,
+    LOG,
+    Average,
+    Terms,
+    views,
+)
+
+_TEMPER = 0.55  # no member is the truth, so the likelihood counts for less than in Bayes' rule
+_LEAST_WEIGHT = 1e-3
+_PROBES = np.array([3, 1e2, 1e4, 1e8, 1e17])
+_WALL_VIEWS = np.array([LOG, LOG, LINEAR, LINEAR])
+
+
+def average_families(grid: Grid) -> tuple[Average, Array]:
+    """Return the weighted members, and their average's probability on each node."""
+    axis, nodes = grid.axis, grid.t.size
+    menu = menu_for(int(np.isfinite(axis.lower)) + int(np.isfinite(axis.upper)))
+    both = views(axis, grid.t)
+    mean = both @ grid.shares
+    std = np.sqrt(np.square(both - mean[:, None]) @ grid.shares)
+    terms = _terms(grid, menu, mean, std)
+    rows = terms(axis, np.concatenate([grid.t, grid.t[0] - _PROBES, grid.t[-1] + _PROBES]))
+
+    on_nodes = rows[:, :nodes]
+    centres = on_nodes @ grid.shares
+    centred = on_nodes - centres[:, None]
+    scales = np.sqrt(np.square(centred) @ grid.shares)
+    scales[CONSTANT] = np.inf
+    features = (centred / scales[:, None])[menu.fitted]
+    priors = menu.fixed @ on_nodes + on_nodes[JACOBIAN]
+    # A faint ridge keeps a fit to a few distinct values from running away.
+    ridge = (menu.fitted == CONSTANT) + 1e-4 / grid.count
+    contest = Contest(
+        features,
+        priors + grid.log_widths,
+        np.zeros(ridge.shape),
+        ridge,
+        grid.count,
+        priors @ grid.shares,
+        menu.convex,
+    )
+    standard = (both - mean[:, None]) / std[:, None]
+    solution = contest.solve(_start(contest, menu, standard, grid.shares))
+
+    slopes = solution.position / scales[menu.fitted]
+    coefficients = menu.fixed.copy()
+    coefficients[np.arange(len(slopes))[:, None], menu.fitted] -= slopes
+    coefficients[:, CONSTANT] = (slopes * centres[menu.fitted]).sum(
+        axis=1
+    ) - solution.point.log_norm
+    usable = (solution.status == 0) & _falls_away(coefficients @ rows + rows[JACOBIAN], nodes)
+    if not usable.any():
+        raise ConvergenceError("No family fits this sample. Check it for values in other units.")
+    score = _TEMPER * grid.count * (contest.offsets - solution.point.value) + menu.log_prior
+    weights = weights_from(np.where(usable, score, -np.inf), _LEAST_WEIGHT)
+    kept = weights > 0
+    names = tuple(menu.names[kept].tolist())
+    average = Average(terms, coefficients[kept], menu.fitted[kept], weights[kept], names, None)
+    global LAST
+    LAST = solution, usable, weights, nodes
+    return average, weights[kept] @ solution.point.probabilities[kept]
+
+
+def _terms(grid: Grid, menu: Menu, mean: Array, std: Array) -> Terms:
+    """Place the menu's curves on the sample, and the walls at its extremes."""
+    extremes = grid.data[[0, -1]]
+    steepness = np.array([-1, 1]) / grid.edge_widths
+    stretch = np.exp(grid.axis.log_slope(extremes)) / grid.axis.spread
+    view = menu.curve_view
+    return Terms(
+        menu.exponentials,
+        np.concatenate([view, _WALL_VIEWS]),
+        np.concatenate([mean[view] + std[view] * menu.curve_centre, *views(grid.axis, extremes)]),
+        np.concatenate([menu.curve_slope / std[view], steepness, steepness / stretch]),
+    )
+
+
+def _start(contest: Contest, menu: Menu, standard: Array, shares: Array) -> Array:
+    """The least-squares match of each member's logarithm to a normal's in its own view."""
+    weighted = contest.features * shares
+    gram = weighted @ contest.features.mT + 1e-4 * np.eye(menu.fitted.shape[1])
+    start = np.linalg.solve(gram, weighted @ (np.square(standard) / 2)[menu.view, :, None])[..., 0]
+    start[menu.has_edge] = 0
+    start = np.where(menu.convex, np.maximum(start, 0.05), start)
+    return np.asarray(start)
+
+
+def _falls_away(log_mass: Array, nodes: int) -> Array:
+    """Which fits hold next to no mass beyond the grid, judged at its ends and at the probes."""
+    ends = log_mass[:, [0, nodes - 1], None]
+    probes = log_mass[:, nodes:].reshape(-1, 2, _PROBES.size)
+    limit = np.minimum(np.maximum(ends, -1000), -5) - np.minimum(0.01 * _PROBES, 1000)
+    return np.asarray(((probes < limit) & (ends < -5)).all(axis=(1, 2)))

@@ -1,0 +1,115 @@
+"""One grid for all the fits, with the sample binned onto it.
+
+Binning makes each fit a proper problem on the nodes: no spike between them can raise the
+likelihood, and a million values cost no more than fifty.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
+from entrofit.densities.observations import Observations
+
+_NORMAL_DECILE_RANGE = 2.563
+_REACH = 12.0  # how far the grid runs past the data, in units of their spread
+_AROUND = np.sinh(np.linspace(-1, 1, 41) * 12)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A rising map of `t`, steep where the data are dense and logarithmic far from them."""
+
+    centres: Array
+    widths: Array
+
+    def __call__(self, t: Array) -> Array:
+        return np.asarray(
+            np.arcsinh((t - self.centres[:, None]) / self.widths[:, None]).mean(axis=0)
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    axis: Axis
+    warp: Warp
+    t: Array
+    log_widths: Array
+    shares: Array
+    """The part of the sample on each node."""
+    count: float
+    data: Array
+    """`t` of each observed value."""
+    edge_widths: tuple[float, float]
+    """The typical gap in `t` between the lowest values, and between the highest."""
+
+    @classmethod
+    def around(cls, sample: Observations) -> Self:
+        count = sample.count
+        # Ties count once here: they must not draw all the nodes to one point.
+        ranks = np.minimum(sample.weights, 1).cumsum()
+        ranks = (ranks - np.minimum(sample.weights, 1) / 2) / ranks[-1]
+        axis = _axis(sample, ranks)
+        data = axis.coordinate(sample.values)
+        anchors = int(np.clip(count**0.35, 3, 32))
+        cuts = np.interp((np.arange(anchors + 1) + 0.15) / (anchors + 0.3), ranks, data)
+        widths = np.maximum(np.diff(cuts), 1e-6)
+        warp = Warp(cuts[:-1] + widths / 2, 1.5 * np.sqrt(anchors) / 2 * widths)
+        edges = _edge_widths(data, ranks, count)
+        t = _nodes(warp, data, edges, step=min(0.13, 0.5 * count**-0.25))
+        gaps = np.diff(t)
+        log_widths = np.log((np.append(gaps, 0) + np.append(0, gaps)) / 2)
+        return cls(
+            axis, warp, t, log_widths, _bin(t, data, sample.weights) / count, count, data, edges
+        )
+
+
+def _axis(sample: Observations, ranks: Array) -> Axis:
+    """Centre on the median, and scale so that the deciles in `t` lie as a standard normal's."""
+    deciles = np.interp([0.1, 0.5, 0.9], ranks, sample.values)
+    width = float(deciles[2] - deciles[0])
+    rough = Axis(*sample.support, float(deciles[1]), width)
+    if not rough.rate:
+        quartiles = np.interp([0.25, 0.75], ranks, sample.values)
+        return Axis(*sample.support, rough.centre, 1.5 * float(quartiles[1] - quartiles[0]))
+    low, high = rough.coordinate(deciles[::2])
+    return Axis(*sample.support, rough.centre, width * float(high - low) / _NORMAL_DECILE_RANGE)
+
+
+def _edge_widths(data: Array, ranks: Array, count: float) -> tuple[float, float]:
+    share = min(0.25, count**-0.5)
+    low, high = np.interp([ranks[0] + share, ranks[-1] - share], ranks, data)
+    gaps = np.maximum(np.array([low - data[0], data[-1] - high]) / (share * count), 1e-4)
+    return float(gaps[0]), float(gaps[1])
+
+
+def _nodes(warp: Warp, data: Array, edges: tuple[float, float], step: float) -> Array:
+    """Nodes evenly spaced in the warp within the data, with a graded fringe about each edge."""
+    near = np.sort((warp.centres[:, None] + warp.widths[:, None] * _AROUND).ravel())
+    near = np.concatenate([data[:1], near[(near > data[0]) & (near < data[-1])], data[-1:]])
+    warped = warp(near)
+    cells = int((warped[-1] - warped[0]) / step) + 8
+    inner = np.interp(np.linspace(warped[0], warped[-1], cells + 1), warped, near)
+    reach = _REACH + (data[-1] - data[0]) / 2
+    fringes = []
+    for edge, gap in zip(edges, (inner[1] - inner[0], inner[-1] - inner[-2]), strict=True):
+        first = min(edge / 2, gap)
+        outside = (
+            first / 0.35 * np.expm1(0.3 * np.arange(1, np.log1p(0.35 * reach / first) / 0.3 + 1))
+        )
+        fringes.append((outside, outside[outside < 0.7 * gap]))
+    (below, after_first), (above, before_last) = fringes
+    parts = [data[0] - below[::-1], inner[:1], data[0] + after_first, inner[1:-1]]
+    return np.concatenate([*parts, data[-1] - before_last[::-1], inner[-1:], data[-1] + above])
+
+
+def _bin(nodes: Array, data: Array, weights: Array) -> Array:
+    """Share each weight between its two neighbouring nodes, keeping its mean."""
+    position = np.interp(data, nodes, np.arange(nodes.size))
+    cell = position.astype(np.intp)
+    upper = np.bincount(cell, weights * (position - cell), nodes.size)
+    binned = np.bincount(cell, weights, nodes.size) - upper
+    binned[1:] += upper[:-1]
+    return np.asarray(binned)

@@ -1,0 +1,140 @@
+"""The small fits that are averaged, and the prior weight of each.
+
+Terms are placed on the standardized sample, and come in mirrored pairs, so that neither units
+nor direction matter. Larger menus gained nothing on about a thousand real columns.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.densities.averaging.shape import (
+    CONSTANT,
+    FIRST_CURVE,
+    JACOBIAN,
+    LINE,
+    LINEAR,
+    LOG,
+    SQUARE,
+)
+
+# Prices in nats of log prior weight. An edge costs more than a term: it hugs the extreme value.
+_TERM, _EDGE, _CLASSICAL = 0.6, 0.8, -0.8
+_MOST_TERMS = 3
+LOWER, UPPER = 0, 1
+
+
+class Curve(NamedTuple):
+    is_ramp: bool
+    view: int
+    centre: float
+    slope: float
+
+
+class Member(NamedTuple):
+    """A fit to the mean of its view and of its `terms`, with steep walls at its `edges`."""
+
+    name: str
+    view: int
+    terms: tuple[int | Curve, ...] = ()
+    edges: tuple[int, ...] = ()
+    extra_price: float = 0.0
+
+
+def _exponential(view: int, rate: float) -> Curve:
+    return Curve(False, view, 0.0, rate)
+
+
+def _bend(view: int, centre: float, width: float) -> Curve:
+    """With the line beside it, this spans `√((view - centre)² + width²)`."""
+    return Curve(True, view, centre, 0.5 / width)
+
+
+def _members(finite_ends: int) -> list[Member]:
+    normal = ("Johnson SU", "lognormal", "logit-normal")[finite_ends]
+    classical = ("Student", "gamma", "beta")[finite_ends]
+    both = (LOWER, UPPER)
+    members = [
+        Member(normal, LOG, (SQUARE + LOG,), extra_price=_CLASSICAL * (finite_ends == 1)),
+        Member(
+            classical,
+            LOG,
+            (LINE + LINEAR if finite_ends == 1 else JACOBIAN,),
+            extra_price=_CLASSICAL * finite_ends,
+        ),
+        Member("normal", LINEAR, (SQUARE + LINEAR,), extra_price=_CLASSICAL * (finite_ends == 0)),
+        Member("power tails", LOG, (_bend(LOG, 0, 0.3),)),
+        Member("exponential tails", LINEAR, (_bend(LINEAR, 0, 0.5),)),
+        Member("light tails", LOG, (_exponential(LOG, 1.5), _exponential(LOG, -1.5))),
+        Member("exponential tails", LINEAR, (_bend(LINEAR, -1, 0.5), _bend(LINEAR, 1, 0.5))),
+        Member("hard edges", LOG, edges=both),
+        Member("hard edges", LINEAR, edges=both),
+        Member("hard edges", LINEAR, (_bend(LINEAR, 0, 1.5),), edges=both),
+    ]
+    for side, edge, name in ((-1, LOWER, "hard lower edge"), (1, UPPER, "hard upper edge")):
+        members += [
+            Member("generalized gamma", LOG, (_exponential(LOG, 0.5 * side),)),
+            Member("generalized gamma", LOG, (_exponential(LOG, 1.3 * side),)),
+            Member("power tails", LOG, (_bend(LOG, 0.9 * side, 0.3),)),
+            Member("power tails", LOG, (_bend(LOG, 0.75 * side, 1.8),)),
+            Member("exponential tails", LINEAR, (_bend(LINEAR, 1.4 * side, 0.9),)),
+            Member(name, LOG, edges=(edge,)),
+            Member(name, LINEAR, edges=(edge,)),
+        ]
+    return members
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The members as arrays. Its terms end with four walls: each edge in each view."""
+
+    names: Array
+    view: Array
+    fitted: Array
+    """Shape (members, 3): rows of the terms to match, padded with `CONSTANT`."""
+    fixed: Array
+    """Shape (members, terms): the coefficients of each member's prior `ln f(x)`."""
+    log_prior: Array
+    has_edge: Array
+    convex: Array
+    """Shape (members, 3): the terms whose multipliers must stay positive."""
+    exponentials: int
+    curve_view: Array
+    curve_centre: Array
+    curve_slope: Array
+
+
+@cache
+def menu_for(finite_ends: int) -> Menu:
+    """The menu on a support with this many finite ends."""
+    members = _members(finite_ends)
+    curves = sorted({term for m in members for term in m.terms if isinstance(term, Curve)})
+    rows: dict[int | Curve, int] = {row: row for row in range(FIRST_CURVE)}
+    rows |= {curve: FIRST_CURVE + place for place, curve in enumerate(curves)}
+    fitted = np.full((len(members), _MOST_TERMS), CONSTANT)
+    fixed = np.zeros((len(members), len(rows) + 4))
+    for place, (_, view, terms, edges, _) in enumerate(members):
+        fitted[place, : 1 + len(terms)] = [LINE + view, *(rows[term] for term in terms)]
+        fixed[place, JACOBIAN] = -1 if view == LOG else 0
+        fixed[place, [len(rows) + 2 * view + edge for edge in edges]] = -1
+    is_ramp, curve_view, centre, slope = map(np.array, zip(*curves, strict=True))
+    return Menu(
+        names=np.array([m.name for m in members]),
+        view=np.array([m.view for m in members]),
+        fitted=fitted,
+        fixed=fixed,
+        log_prior=-np.array(
+            [_TERM * len(m.terms) + _EDGE * len(m.edges) + m.extra_price for m in members]
+        ),
+        has_edge=np.array([bool(m.edges) for m in members]),
+        convex=(fitted != CONSTANT)
+        & (fitted != JACOBIAN)
+        & np.array([[False] + [not m.edges] * (_MOST_TERMS - 1) for m in members]),
+        exponentials=int((~is_ramp).sum()),
+        curve_view=curve_view,
+        curve_centre=centre,
+        curve_slope=slope,
+    )

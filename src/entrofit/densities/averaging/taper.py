@@ -1,0 +1,73 @@
+"""The last stage: end the far tails, unless the sample demands a power law.
+
+One power-law member of little weight would otherwise make the whole average's mean infinite.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.densities.averaging.grid import Grid
+from entrofit.densities.averaging.shape import JACOBIAN, LINEAR, LOG, Average
+
+_START = 15.0  # times the distance from the median to the extreme value
+_SURE = 0.98  # the weight of power-law members that rules out every lighter tail
+_HEAVY = 2.0  # a tail index below this leaves no variance
+
+
+def tapered(average: Average, grid: Grid) -> Average:
+    """Add a ramp to every member at each infinite end."""
+    axis = grid.axis
+    ramps = [
+        _ramp(average, grid, side)
+        for side, end in ((-1, axis.lower), (1, axis.upper))
+        if np.isinf(end)
+    ]
+    if not ramps:
+        return average
+    view, centre, slope = zip(*ramps, strict=True)
+    terms = average.terms
+    terms = replace(
+        terms,
+        view=np.concatenate([terms.view, view]),
+        centre=np.concatenate([terms.centre, centre]),
+        slope=np.concatenate([terms.slope, slope]),
+    )
+    coefficients = np.hstack(
+        [average.coefficients, np.full((average.weights.size, len(ramps)), -1)]
+    )
+    return replace(average, terms=terms, coefficients=coefficients)
+
+
+def _ramp(average: Average, grid: Grid, side: int) -> tuple[int, float, float]:
+    """An exponential end, or else just enough steepening to reach the demanded tail index."""
+    axis, per_log = grid.axis, grid.axis.rate or 1.0
+    start = side * _START * max(side * float(axis.offset(grid.data[0 if side < 0 else -1])), 1.0)
+    lightest = _lightest_index(grid, side)
+    if lightest < _HEAVY:
+        indices = _tail_indices(average, grid, side)
+        if average.weights[indices < 2 * _HEAVY].sum() > _SURE:
+            at = float(axis.coordinate(np.array(axis.centre + axis.spread * start)))
+            return LOG, at, side * per_log * max(lightest - indices.min(), 0)
+    return LINEAR, start, 2 / start
+
+
+def _lightest_index(grid: Grid, side: int) -> float:
+    """An upper confidence bound on the tail index, from two high quantiles of the sample."""
+    beyond = 2 * np.sqrt(grid.count)
+    shares = np.array([1, 0.25]) * beyond / grid.count
+    if shares[0] > 0.25:
+        return np.inf
+    outer = np.interp(shares, grid.shares[::-side].cumsum(), grid.t[::-side])
+    near, far = side * grid.axis.offset(outer)
+    if not 0 < near < far:
+        return np.inf
+    return float(np.log(4) / np.log(far / near) * (1 + 3 * 1.25 / np.sqrt(beyond)))
+
+
+def _tail_indices(average: Average, grid: Grid, side: int) -> Array:
+    """How fast each member's `ln sf` falls with `ln x`, far beyond the floats."""
+    rows = average.terms(grid.axis, side * np.array([1e5, 2e5]) / (grid.axis.rate or 1.0))
+    near, far = (average.coefficients @ rows + rows[JACOBIAN]).T
+    return np.where(near > -1e7, (near - far) / 1e5, np.inf)

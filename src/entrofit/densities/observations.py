@@ -1,0 +1,120 @@
+"""A sample as its distinct values and their weights, with its atoms taken out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from entrofit.core.arrays import Array, finite_vector
+from entrofit.core.axis import checked_support
+
+_LEAST_SIZE = 3
+_LARGEST = 1e150  # beyond it, a variance overflows
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Distinct rising `values` strictly inside `support`, and the atoms on its ends."""
+
+    values: Array
+    weights: Array
+    support: tuple[float, float]
+    atoms: tuple[tuple[float, float], ...]
+    size: float
+    """The total weight, atoms included."""
+
+    @classmethod
+    def of(cls, x: ArrayLike, weights: ArrayLike | None, support: object) -> Self:
+        """Check a user's sample. Weights and repeated values give the same result."""
+        values, counts = _distinct(finite_vector(x, "x"), weights)
+        lower, upper = _support_of(values, support)
+        size = float(counts.sum())
+        _check_spread(values, size, weighted=weights is not None)
+        atoms = []
+        for end, at, neighbour in ((lower, 0, 1), (upper, -1, -2)):
+            if values.size > 1 and values[at] == end:
+                if counts[at] >= 2:
+                    atoms.append((end, float(counts[at]) / size))
+                    values, counts = np.delete(values, at), np.delete(counts, at)
+                else:  # one value on an end was rounded to it
+                    values[at] += (values[neighbour] - end) / 4
+        if values.size < 2:
+            raise ValueError(
+                f"Apart from the ends of the support ({lower:g}, {upper:g}), x has fewer than two "
+                "different values, so it has no density. Use the values' frequencies instead."
+            )
+        return cls(values, counts, (lower, upper), tuple(atoms), size)
+
+    @cached_property
+    def count(self) -> float:
+        """The total weight inside the support."""
+        return float(self.weights.sum())
+
+    def unrounded(self) -> Self:
+        """Spread each tied value over its rounding cell, so that no fit finds spikes in ties."""
+        tied = np.flatnonzero(self.weights > 1)
+        if not tied.size:
+            return self
+        gaps = np.concatenate([[np.inf], np.diff(self.values), [np.inf]])
+        nearest = np.minimum(gaps[tied], gaps[tied + 1])
+        step = np.quantile(nearest, 0.5, weights=self.weights[tied] - 1, method="inverted_cdf")
+        lower, upper = self.support
+        at = self.values[tied, None]
+        cell = np.minimum(step, np.minimum(at - lower, upper - at))
+        parts = int(np.clip(4000 // tied.size, 2, 64))
+        spread = at + cell * ((np.arange(parts) + 0.5) / parts - 0.5)
+        values = np.append(np.delete(self.values, tied), spread)
+        weights = np.append(
+            np.delete(self.weights, tied), np.repeat(self.weights[tied] / parts, parts)
+        )
+        order = np.argsort(values, kind="stable")
+        return type(self)(values[order], weights[order], self.support, self.atoms, self.size)
+
+
+def _distinct(values: Array, weights: ArrayLike | None) -> tuple[Array, Array]:
+    if weights is None:
+        values, counts = np.sort(values), np.ones(values.size)
+    else:
+        counts = finite_vector(weights, "weights")
+        if counts.size != values.size:
+            raise ValueError(f"x has {values.size} values, but weights has {counts.size}.")
+        if counts.min() < 0 or not counts.any():
+            raise ValueError("weights must not be negative, nor all zero.")
+        order = np.argsort(values)
+        order = order[counts[order] > 0]
+        values, counts = values[order], counts[order]
+    new = values[1:] != values[:-1]
+    if new.all():
+        return values, counts
+    starts = np.flatnonzero(np.append(True, new))
+    return values[starts], np.add.reduceat(counts, starts)
+
+
+def _support_of(values: Array, support: object) -> tuple[float, float]:
+    if support is None:
+        return (0.0 if values[0] >= 0 else -np.inf), np.inf
+    lower, upper = checked_support(support)
+    if values[0] < lower or values[-1] > upper:
+        outside = values[0] if values[0] < lower else values[-1]
+        raise ValueError(
+            f"x holds {outside:.12g}, outside the support ({lower:g}, {upper:g}). "
+            "Widen the support, or remove the value."
+        )
+    return lower, upper
+
+
+def _check_spread(values: Array, size: float, weighted: bool) -> None:
+    if size < _LEAST_SIZE and weighted:
+        raise ValueError(
+            f"The weights sum to {size:g}, but each counts as that many copies, and a density needs "
+            f"at least {_LEAST_SIZE}. Scale them to sum to the number of independent observations."
+        )
+    if size < _LEAST_SIZE:
+        raise ValueError(f"A density needs at least {_LEAST_SIZE} values, but x has {size:g}.")
+    largest = max(abs(values[0]), abs(values[-1]))
+    if values[-1] - values[0] <= 1e-14 * largest:
+        raise ValueError(f"All values of x equal {values[0]:g}, so it has no density.")
+    if not 1 / _LARGEST < largest < _LARGEST:
+        raise ValueError(f"x reaches {largest:g} in size. Change its units to within 1e±150.")

@@ -1,0 +1,70 @@
+"""A density from a sample."""
+
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from entrofit.core.density import Density
+from entrofit.densities.averaging.fit import fit_average
+from entrofit.densities.evidence import AveragedSample, SingleFitSample
+from entrofit.densities.observations import Observations
+
+
+def from_sample(
+    x: ArrayLike,
+    *,
+    support: tuple[float, float] | None = None,
+    weights: ArrayLike | None = None,
+    exponents: ArrayLike | None = None,
+    n_moments: int | None = None,
+) -> Density:
+    """Fit a density, tails included, to independent observations.
+
+    By default, many small maximum-entropy fits are averaged by their likelihood.
+
+    Parameters
+    ----------
+    x : array, shape (n,)
+        At least three finite values.
+    support : (lower, upper), optional
+        Either end may be infinite. By default `(0, inf)` if no value is negative, else the real
+        line. Two or more values exactly on an end become an atom there.
+    weights : array, shape (n,), optional
+        Each counts as that many copies of its value.
+    exponents : array, optional
+        Make one fit that matches these powers of `x`; 0 stands for `ln x`.
+    n_moments : int, optional
+        Make one fit that matches this many powers, chosen to fit best.
+
+    Returns
+    -------
+    Density
+        With `quantile_interval` and `sf_interval`.
+
+    Examples
+    --------
+    >>> import entrofit as ef
+    >>> peaks = [412, 530, 388, 947, 604, 455, 721, 499, 1180, 566, 640, 473]
+    >>> flood = ef.from_sample(peaks)
+    >>> lower, upper = flood.quantile_interval(0.99)
+    >>> bool(1000 < lower < flood.ppf(0.99) < upper)
+    True
+    """
+    if exponents is not None and n_moments is not None:
+        raise ValueError("Give exponents or n_moments, not both.")
+    observed = Observations.of(x, weights, support)
+    if exponents is None and n_moments is None:
+        return replace(
+            fit_average(observed), atoms=observed.atoms, sample=AveragedSample.of(observed)
+        )
+
+    from entrofit.densities.sample_moments import fit_sample_moments
+
+    fit = fit_sample_moments(
+        observed.values,
+        observed.weights,
+        observed.support,
+        exponents=exponents,
+        n_moments=n_moments,
+    )
+    return replace(fit, atoms=observed.atoms, sample=SingleFitSample.of(observed))
