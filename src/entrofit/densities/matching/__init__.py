@@ -1,0 +1,1 @@
+"""The engine behind every fit that matches given moments or values of a Laplace transform."""

@@ -1,0 +1,253 @@
+"""The features whose means a fit matches, and the shape that they give.
+
+Every feature has its target taken off, so a fit must bring its mean to 0.
+"""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
+
+# With an exponent this small, `expm1(α u) / α` is `u` to the last bit.
+_AS_ZERO = 1e-100
+
+
+class Variable(Protocol):
+    """The function of `x` in which the features are simple."""
+
+    def __call__(self, axis: Axis, t: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class LogRatio:
+    """`ln(x / origin)`, with full relative precision beside the origin."""
+
+    origin: float = 1.0
+
+    def __call__(self, axis: Axis, t: Array) -> Array:
+        log_gap, sign = axis.log_distance(t, self.origin)
+        change = sign * np.exp(log_gap) / self.origin
+        far = axis.log_distance(t, 0.0)[0] - np.log(self.origin)
+        return np.where(np.abs(change) < 0.5, np.log1p(change), far)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """`(x - origin) / unit`."""
+
+    origin: float
+    unit: float
+
+    def __call__(self, axis: Axis, t: Array) -> Array:
+        if self.origin == axis.lower:
+            return np.asarray((axis.centre - self.origin) * np.exp(axis.log_gaps(t)[0]) / self.unit)
+        return np.asarray((axis.centre - self.origin + axis.spread * axis.offset(t)) / self.unit)
+
+
+@dataclass(frozen=True)
+class OpenEnd:
+    """An end of the support at which one feature outgrows the rest, with this sign."""
+
+    feature: int
+    sign: int
+
+
+class Basis(Protocol):
+    """Features in rising order of their exponents."""
+
+    @property
+    def variable(self) -> Variable: ...
+
+    @property
+    def exponents(self) -> Array: ...
+
+    def __call__(self, u: Array) -> Array:
+        """The features at values `u` of the variable, in shape (features, len(u))."""
+
+    def part(self, kept: slice) -> Self: ...
+
+    def open_ends(self, axis: Axis) -> list[OpenEnd]:
+        """Where a coefficient of the wrong sign leaves the density with no integral."""
+
+    def can_decay(self, axis: Axis) -> bool:
+        """Whether any coefficients at all give the density an integral."""
+
+    def multipliers(self, coefficients: Array) -> Array:
+        """A sum of features, as a constant and a factor for each plain power of `x`."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Exponentials:
+    """`(exp(α (u - level)) - 1) / α`, whose limit at `α = 0` is `u - level`.
+
+    The level of `α` is `ln E[exp(α u)] / α`. It carries the target, and keeps the feature near
+    1 in size whatever the exponent and the units.
+    """
+
+    exponents: Array
+    levels: Array
+
+    def __call__(self, u: Array) -> Array:
+        rates = np.where(self.exponents, self.exponents, _AS_ZERO)[:, None]
+        values = u - self.levels[:, None]
+        values *= rates
+        return np.asarray(np.divide(np.expm1(values, out=values), rates, out=values))
+
+    def part(self, kept: slice) -> Self:
+        return replace(self, exponents=self.exponents[kept], levels=self.levels[kept])
+
+    def _expanded(self, coefficients: Array, levels: Array) -> Array:
+        powers = self.exponents != 0
+        factors = coefficients / np.where(powers, self.exponents, 1)
+        constant = -factors @ np.where(powers, 1, levels)
+        return np.append(constant, factors * np.exp(-self.exponents * levels))
+
+
+@dataclass(frozen=True, eq=False)
+class Powers(_Exponentials):
+    """Real powers of a positive `x`."""
+
+    variable: LogRatio
+
+    def open_ends(self, axis: Axis) -> list[OpenEnd]:
+        top = [OpenEnd(self.exponents.size - 1, 1)] * (axis.upper == np.inf)
+        bottom = [OpenEnd(0, -1)] * (axis.lower == 0)
+        return [end for end in top + bottom if end.sign * self.exponents[end.feature] > 0]
+
+    def can_decay(self, axis: Axis) -> bool:
+        if axis.upper < np.inf or self.exponents[-1] > 0:
+            return True
+        return bool(self.exponents[-1] == 0 and (axis.lower > 0 or self.exponents.size > 1))
+
+    def multipliers(self, coefficients: Array) -> Array:
+        return self._expanded(coefficients, self.levels + np.log(self.variable.origin))
+
+
+@dataclass(frozen=True, eq=False)
+class Decays(_Exponentials):
+    """`exp(-s x)`, with the points `s` for exponents. They are bounded, so they need a prior."""
+
+    @property
+    def variable(self) -> Linear:
+        return Linear(0.0, -1.0)
+
+    def open_ends(self, axis: Axis) -> list[OpenEnd]:
+        return []
+
+    def can_decay(self, axis: Axis) -> bool:
+        return True
+
+    def multipliers(self, coefficients: Array) -> Array:
+        return self._expanded(coefficients, self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomials:
+    """Whole powers of `x`: as Chebyshev polynomials if no order is missing, else as they are."""
+
+    exponents: Array
+    targets: Array
+    variable: Linear
+    chebyshev: bool
+
+    def __call__(self, u: Array) -> Array:
+        if self.chebyshev:
+            return np.asarray(chebvander(u, self.exponents.size).T[1:] - self.targets[:, None])
+        return np.asarray(u ** self.exponents[:, None] - self.targets[:, None])
+
+    def part(self, kept: slice) -> Self:
+        return replace(self, exponents=self.exponents[kept], targets=self.targets[kept])
+
+    def open_ends(self, axis: Axis) -> list[OpenEnd]:
+        ends = [(axis.upper, 1), (axis.lower, -1 if self.exponents[-1] % 2 else 1)]
+        signs = {sign for end, sign in ends if np.isinf(end)}
+        return [OpenEnd(self.exponents.size - 1, sign) for sign in signs]
+
+    def can_decay(self, axis: Axis) -> bool:
+        return len(self.open_ends(axis)) < 2
+
+    @cached_property
+    def expansion(self) -> Array:
+        """Each polynomial in powers of `x`, the constant first, in exact fractions."""
+        origin, unit = Fraction(self.variable.origin), Fraction(self.variable.unit)
+        orders = self.exponents.astype(int)
+        rows = np.full((orders[-1] + 1, orders[-1] + 1), Fraction(0))
+        rows[0, 0] = Fraction(1)
+        for order in range(1, orders[-1] + 1):
+            last = rows[order - 1, : order + 1]
+            rows[order, : order + 1] = (np.roll(last, 1) - origin * last) / unit
+            if self.chebyshev and order > 1:
+                rows[order] = 2 * rows[order] - rows[order - 2]
+        return rows[np.ix_(orders, [0, *orders])]
+
+    def multipliers(self, coefficients: Array) -> Array:
+        totals = rounded(exact(coefficients) @ self.expansion)
+        totals[0] -= coefficients @ self.targets
+        return totals
+
+
+def exact(values: Array) -> Array:
+    """Floats as fractions."""
+    return np.array([Fraction(value) for value in values.tolist()], object)
+
+
+def rounded(fractions: Array) -> Array:
+    """Fractions as floats; those that are too large become infinite."""
+    limit = int(np.finfo(float).max)
+    fits = np.abs(fractions) <= limit
+    return np.where(fits, fractions, np.where(fractions > 0, np.inf, -np.inf)).astype(float)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A density with a power at each end: `y^(rise - 1) (1 + y^bend)^(-(rise + fall) / bend)`.
+
+    Here `y = x / scale`. With a finite `cutoff` it also has the factor `exp(-y / cutoff)`.
+    """
+
+    scale: float
+    rise: float
+    fall: float
+    bend: float = 1.0
+    cutoff: float = np.inf
+
+    def log_pdf(self, axis: Axis, t: Array) -> Array:
+        """The logarithm of the formula above, which is not normalized."""
+        log_y = axis.log_distance(t, 0.0)[0] - np.log(self.scale)
+        bent = (self.rise + self.fall) / self.bend * np.logaddexp(0, self.bend * log_y)
+        return np.asarray((self.rise - 1) * log_y - bent - np.exp(log_y - np.log(self.cutoff)))
+
+    def __str__(self) -> str:
+        factors = [f"y^{self.rise - 1:.6g}"] * (self.rise != 1)
+        inner = "y" if self.bend == 1 else f"y^{self.bend:.6g}"
+        factors.append(f"(1 + {inner})^{-(self.rise + self.fall) / self.bend:.6g}")
+        factors += [f"exp(-y / {self.cutoff:.6g})"] * (self.cutoff < np.inf)
+        return f"{' '.join(factors)} with y = x / {self.scale:.6g}"
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedShape:
+    """`exp(-coefficients · features)`, times the prior if there is one."""
+
+    basis: Basis
+    coefficients: Array
+    prior: Prior | None = None
+
+    def features(self, axis: Axis, t: Array) -> Array:
+        """The matched features less their targets, in shape (features, len(t))."""
+        with np.errstate(all="ignore"):
+            return self.basis(self.basis.variable(axis, t))
+
+    def log_pdf(self, axis: Axis, t: Array) -> Array:
+        used = self.coefficients != 0
+        values = -self.coefficients[used] @ self.features(axis, t)[used]
+        if self.prior is not None:
+            values += self.prior.log_pdf(axis, t)
+        # The outermost coefficients have the right sign, so overflow means that it has died out.
+        return np.where(np.isfinite(values), values, -np.inf)

@@ -1,0 +1,139 @@
+"""Constraints, and a first grid, from the values of given moments."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
+from entrofit.core.errors import InfeasibleError
+from entrofit.densities.matching.features import (
+    Linear,
+    LogRatio,
+    Polynomials,
+    Powers,
+    exact,
+    rounded,
+)
+from entrofit.densities.matching.fit import Constraints
+from entrofit.densities.matching.grid import Grid
+from entrofit.densities.matching.inputs import MOST_MOMENTS
+from entrofit.densities.matching.tables import TableFit
+
+PRECISION = 1e-14
+"""The relative precision of a value that comes with no error: a few dozen roundings."""
+
+_CHEBYSHEV_REACH = 4.0  # standard deviations
+
+
+def radius(count: int) -> float:
+    """Stated errors allow a χ² of up to its mean plus two standard deviations."""
+    return float(np.sqrt(count + 2 * np.sqrt(2 * count)))
+
+
+def needs_polynomials(orders: Array, support: tuple[float, float]) -> bool:
+    """Whether to treat rising `orders` as whole powers. Refuses those that the support forbids."""
+    if support[0] < 0 and ((orders % 1 != 0) | (orders < 1) | (orders > MOST_MOMENTS)).any():
+        raise ValueError(
+            f"The support holds negative values, so orders must be whole numbers from 1 to "
+            f"{MOST_MOMENTS}. For other orders, give a support that starts at 0 or above."
+        )
+    return support[0] < 0 or _consecutive(orders)
+
+
+def _consecutive(orders: Array) -> bool:
+    return np.array_equal(orders, np.arange(1, orders.size + 1))
+
+
+def axis_near(support: tuple[float, float], centre: float, spread: float) -> Axis:
+    """An axis for a density with about this middle and width, which may be rough guesses."""
+    lower, upper = support
+    if not lower < centre < upper:
+        margin = min(spread, (upper - lower) / 2)
+        centre = float(np.clip(centre, lower + margin, upper - margin))
+    room = min(centre - lower, upper - centre)
+    return Axis(lower, upper, float(centre), float(min(spread, room)))
+
+
+def polynomials(orders: Array, axis: Axis, reach: float) -> Polynomials:
+    """A well-conditioned basis for a density within `reach` of the centre. Its targets are 0."""
+    lower, upper = max(axis.lower, axis.centre - reach), min(axis.upper, axis.centre + reach)
+    chebyshev = _consecutive(orders)
+    variable = Linear((lower + upper) / 2, (upper - lower) / 2)
+    if not chebyshev:
+        variable = Linear(0.0, max(-lower, upper))
+    return Polynomials(orders, np.zeros(orders.size), variable, chebyshev)
+
+
+def moment_table(
+    orders: Array, values: Array, errors: Array, support: tuple[float, float]
+) -> TableFit:
+    """The fit to `E[X**order] = value ± error`, for rising orders other than 0."""
+    whole = needs_polynomials(orders, support)
+    slack = radius(orders.size) * errors
+    _check_ranges(orders, values, slack, support)
+    if whole:
+        return _whole_table(orders, values, slack, support)
+    values = np.maximum(values, errors / 10)
+    levels = np.log(values) / orders
+    noise = (slack / values + PRECISION + PRECISION / 10 * np.abs(np.log(values))) / np.abs(orders)
+    nearest = np.argsort(np.abs(orders))[:2]
+    # The levels of a lognormal are `μ + α σ² / 2`.
+    variance = (
+        2 * np.diff(levels[nearest])[0] / np.diff(orders[nearest])[0] if orders.size > 1 else 1
+    )
+    variance = float(np.clip(variance, noise[nearest].sum(), 1.0))
+    centre = float(np.exp(levels[nearest[0]]))
+    basis = Powers(orders, levels, LogRatio())
+    grid = Grid.around(axis_near(support, centre, centre * variance**0.5), basis.variable)
+    return TableFit(Constraints(basis, np.diag(noise)), grid)
+
+
+def _check_ranges(orders: Array, values: Array, slack: Array, support: tuple[float, float]) -> None:
+    inner = [0.0] if support[0] < 0 < support[1] else []
+    for order, value, error in zip(orders, values, slack, strict=True):
+        powers = np.array([*support, *inner]) ** order
+        if not powers.min() - error < value < powers.max() + error:
+            raise InfeasibleError(
+                f"The moment of order {order:g} is {value:g}, but for a density on "
+                f"({support[0]:g}, {support[1]:g}) it lies strictly between {powers.min():g} and "
+                f"{powers.max():g}. Check it and the support."
+            )
+
+
+def _whole_table(
+    orders: Array, values: Array, slack: Array, support: tuple[float, float]
+) -> TableFit:
+    centre, spread = _middle_and_width(orders, values, slack, support)
+    axis = axis_near(support, centre, spread)
+    basis = polynomials(orders, axis, _CHEBYSHEV_REACH * spread)
+    # An odd moment may be 0 by cancellation, so its precision is that of the even one before.
+    sizes = np.maximum.accumulate(np.abs(values) ** (1 / orders)) ** orders
+    # Exact arithmetic centres the table, so the mean and the variance need no allowance.
+    allowance = np.where((orders <= 2) & basis.chebyshev, 0.0, PRECISION * sizes)
+    targets = rounded(basis.expansion @ exact(np.append(1.0, values)))
+    noise = rounded(basis.expansion[:, 1:] * exact(slack + allowance))
+    noise += np.diag(PRECISION / 10 * (1 + np.abs(targets)))
+    constraints = Constraints(replace(basis, targets=targets), noise)
+    return TableFit(constraints, Grid.around(axis, basis.variable))
+
+
+def _middle_and_width(
+    orders: Array, values: Array, slack: Array, support: tuple[float, float]
+) -> tuple[float, float]:
+    mean = float(values[0]) if orders[0] == 1 else 0.0
+    if orders[:2].tolist() == [1, 2]:
+        variance = float(rounded(np.array([Fraction(values[1]) - Fraction(mean) ** 2]))[0])
+        variance += slack[1] + 2 * abs(mean) * slack[0]
+        if variance <= 0:
+            raise InfeasibleError(
+                f"The moment of order 2 must exceed the square of the mean, {mean * mean:.15g}, "
+                f"but it is {values[1]:.15g}. Give E[X**2], not the variance. If the values are "
+                "rounded or estimated, give errors."
+            )
+        return mean, float(np.sqrt(variance))
+    room = min(mean - support[0], support[1] - mean)
+    if orders.size == 1 and orders[0] == 1 and np.isfinite(room):
+        return mean, max(room, float(slack[0]))
+    return mean, float((np.abs(values) ** (1 / orders))[:2].max()) or 1.0
