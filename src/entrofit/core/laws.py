@@ -1,0 +1,229 @@
+"""Laws of scalar quantities: a prior, and what becomes of it under a tilt.
+
+At tilt `t` a quantity has the density `prior(x) exp(t x)`, normalized. One law stands for many
+independent quantities at once: each of its parameters is one number, or one number per quantity.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
+from entrofit.core.density import Density
+
+# Below this tilt, in half-widths, three terms of a series beat the closed form's cancellation.
+_SERIES_TILT = 0.03
+
+
+class Tilted(NamedTuple):
+    """Quantities at a tilt. With `K(t) = ln E exp(t x)` under the prior, these are:"""
+
+    mean: Array
+    """`K'(t)`, as precise beside a bound as it is at the centre."""
+    variance: Array
+    """`K''(t)`."""
+    divergence: Array
+    """`t K'(t) - K(t)`, the relative entropy from the prior."""
+
+
+class Block(Protocol):
+    """What the solver needs of a law."""
+
+    @property
+    def lower(self) -> Any: ...
+
+    @property
+    def upper(self) -> Any: ...
+
+    def at(self, tilt: Array) -> Tilted: ...
+
+
+class Law(Block, Protocol):
+    """Independent scalar quantities."""
+
+    @property
+    def name(self) -> str: ...
+
+    def take(self, index: Any) -> "Law":
+        """The law of the quantities at an array of positions, or of the one at an integer."""
+
+    def quantile(self, tilt: Array, q: Array) -> Array:
+        """The quantiles `q`, of shape (draws, quantities), at `tilt`."""
+
+    def density(self, tilt: float) -> Density:
+        """The density of a law of one quantity."""
+
+
+def pick(parameter: Any, index: Any) -> Any:
+    """Index a parameter that may be shared by all quantities."""
+    return parameter[index] if np.ndim(parameter) else parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """A law all of whose fields are one number, or one number per quantity."""
+
+    def take(self, index: Any) -> Self:
+        return replace(self, **{f.name: pick(getattr(self, f.name), index) for f in fields(self)})
+
+
+@dataclass(frozen=True)
+class Parabola:
+    """The shape `slope·d - precision·d²/2` of a log-density, with `d = x - axis.centre`."""
+
+    slope: float
+    precision: float = 0.0
+
+    def log_pdf(self, axis: Axis, t: Array) -> Array:
+        distance = axis.spread * axis.offset(t)
+        return np.asarray(distance * (self.slope - self.precision * distance / 2))
+
+
+def axis_at(law: Block, tilt: float) -> Axis | None:
+    """The axis of one tilted quantity, or None if floats cannot tell it from a fixed value."""
+    mean, variance, _ = law.at(np.array([tilt]))
+    centre, spread = float(mean[0]), float(np.sqrt(variance[0]))
+    if law.lower < centre < law.upper and spread > 1e-14 * abs(centre):
+        return Axis(float(law.lower), float(law.upper), centre, spread)
+    return None
+
+
+def point_mass(law: Block, tilt: float) -> Density:
+    return Density.discrete(law.at(np.array([tilt])).mean, [1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform(Parameters):
+    """A uniform prior, which tilts into a truncated exponential. Equal ends fix a value."""
+
+    lower: Any
+    upper: Any
+    name = "uniform"
+
+    def at(self, tilt: Array) -> Tilted:
+        half = (self.upper - self.lower) / 2
+        scaled = tilt * half
+        size = np.abs(scaled)
+        gentle = size < _SERIES_TILT
+        count = np.count_nonzero(gentle)
+        if count == tilt.size:
+            return _gently_tilted(self.lower + half, half, scaled)
+        size = np.maximum(size, _SERIES_TILT)
+        excess = 2 / np.expm1(np.minimum(2 * size, 700.0))  # coth - 1
+        inverse, rest = 1 / size, 2 + excess
+        gap = inverse - excess  # from the mean to the nearer end
+        tilted = Tilted(
+            np.where(scaled > 0, self.upper, self.lower) - np.copysign(half * gap, scaled),
+            (inverse * inverse - excess * rest) * (half * half),
+            np.log(size * rest) - size * gap,
+        )
+        if count:
+            where = np.flatnonzero(gentle)
+            half = pick(half, where)
+            series = _gently_tilted(pick(self.lower, where) + half, half, scaled[where])
+            for whole, part in zip(tilted, series, strict=True):
+                whole[where] = part
+        return tilted
+
+    def quantile(self, tilt: Array, q: Array) -> Array:
+        width = self.upper - self.lower
+        rate = np.maximum(np.abs(tilt) * width, 1e-200)
+        with np.errstate(divide="ignore"):
+            fraction = -np.log1p(np.where(tilt > 0, 1 - q, q) * np.expm1(-rate)) / rate
+        gap = width * np.minimum(fraction, 1)
+        return np.where(tilt > 0, self.upper - gap, self.lower + gap)
+
+    def density(self, tilt: float) -> Density:
+        axis = axis_at(self, tilt)
+        return Density(axis, Parabola(tilt)) if axis else point_mass(self, tilt)
+
+
+def _gently_tilted(centre: Any, half: Any, scaled: Array) -> Tilted:
+    square = scaled * scaled
+    return Tilted(
+        centre + half * scaled * (1 / 3 - square * (1 / 45 - square * (2 / 945))),
+        (1 / 3 - square * (1 / 15 - square * (2 / 189))) * (half * half),
+        square * (1 / 6 - square * (1 / 60 - square * (1 / 567))),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Parameters):
+    """A normal prior, which a tilt only shifts. A variance of 0 fixes a value."""
+
+    centre: Any
+    variance: Any
+    name = "normal"
+
+    @property
+    def lower(self) -> Any:
+        return np.where(self.variance > 0, -np.inf, self.centre)
+
+    @property
+    def upper(self) -> Any:
+        return np.where(self.variance > 0, np.inf, self.centre)
+
+    def at(self, tilt: Array) -> Tilted:
+        shift = self.variance * tilt
+        return Tilted(self.centre + shift, self.variance + np.zeros(tilt.size), shift * tilt / 2)
+
+    def quantile(self, tilt: Array, q: Array) -> Array:
+        return np.asarray(self.at(tilt).mean + np.sqrt(self.variance) * ndtri(q))
+
+    def density(self, tilt: float) -> Density:
+        axis = axis_at(self, tilt)
+        if axis is None:
+            return point_mass(self, tilt)
+        return Density(axis, Parabola(0.0, 1 / float(self.variance)))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """Quantities of several laws. Quantity `i` follows `parts[kinds[i]]`, in order."""
+
+    parts: tuple[Law, ...]
+    kinds: Array
+
+    @property
+    def name(self) -> str:
+        return ", ".join(dict.fromkeys(part.name for part in self.parts))
+
+    @property
+    def lower(self) -> Array:
+        return self._merged([part.lower for part in self.parts])
+
+    @property
+    def upper(self) -> Array:
+        return self._merged([part.upper for part in self.parts])
+
+    def _members(self) -> list[tuple[Law, Array]]:
+        return [(part, self.kinds == kind) for kind, part in enumerate(self.parts)]
+
+    def _merged(self, values: Any, draws: tuple[int, ...] = ()) -> Array:
+        merged = np.empty((*draws, self.kinds.size))
+        for kind, value in enumerate(values):
+            merged[..., self.kinds == kind] = value
+        return merged
+
+    def at(self, tilt: Array) -> Tilted:
+        parts = [part.at(tilt[member]) for part, member in self._members()]
+        return Tilted(*map(self._merged, zip(*parts, strict=True)))
+
+    def take(self, index: Any) -> Law:
+        kinds = self.kinds[index]
+        ranks = self._merged(np.arange(member.sum()) for _, member in self._members())
+        ranks = ranks.astype(int)[index]
+        if not np.ndim(index):
+            return self.parts[int(kinds)].take(ranks)
+        parts = (part.take(ranks[kinds == kind]) for kind, part in enumerate(self.parts))
+        return Mixed(tuple(parts), kinds)
+
+    def quantile(self, tilt: Array, q: Array) -> Array:
+        parts = [part.quantile(tilt[member], q[:, member]) for part, member in self._members()]
+        return self._merged(parts, q.shape[:1])
+
+    def density(self, tilt: float) -> Density:
+        return self.take(0).density(tilt)

@@ -1,0 +1,187 @@
+"""A linear fit in which the data settle whatever bounds and priors the user left open."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.laws import Law, Mixed, Normal
+from entrofit.regression import noise_laws
+from entrofit.regression.balance import Balance, Problem, solve
+from entrofit.regression.curvature import Curvature
+from entrofit.regression.fit import Fit
+from entrofit.regression.marginals import Marginals
+from entrofit.regression.priors import Knowledge
+from entrofit.regression.widths import Widths, spectrum, weigh
+
+_RESOLUTION = 1e-14  # of the target: no automatic noise is smaller
+_FLAT = 100.0  # an intercept's prior is this many times wider than anything it could be
+_RESCALINGS, _SETTLED = 8, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """`design @ coef + noise = target`, and what the user knows of the coefficients and noises.
+
+    With `intercept`, the design's last column is all ones and `coef` covers the others.
+    """
+
+    design: Array
+    target: Array
+    weights: Array
+    coef: Knowledge
+    noise: Knowledge
+    intercept: Knowledge | None = None
+    shape: Any = 1.0
+    """The automatic widths of standardized columns, relative to each other."""
+    resolution: Any = 0.0
+    """The variation below which each column is constant."""
+
+    def fit(self) -> Fit:
+        if not (np.any(self.coef.open) or np.any(self.noise.open) or self.intercept):
+            problem = self.problem(self.coef.law(), self.noise.law())
+            return fitted(problem, solve(problem))
+        if np.add.reduce(self.weights) < 2 and (np.any(self.coef.open) or np.any(self.noise.open)):
+            raise ValueError(
+                "Automatic bounds need more than 1 sample, and weights count as copies of a row, "
+                "so they must sum to at least 2. Give coef_bounds and noise_bounds, or more rows."
+            )
+        if self.coef.needs_bounds or self.noise.needs_bounds:
+            return self._fit_closed()
+        if np.any(self.noise.open):
+            return self._fit_open_noise()
+        noise = self.noise.law()
+        variance = float(np.mean(noise.at(np.zeros(self.noise.size)).variance))
+        widths = self._widths_beside(variance)
+        problem = self.problem(self._coef_law(widths), noise)
+        return fitted(problem, solve(problem), width_doubt=self._doubt(widths))
+
+    def problem(self, coef: Any, noise: Any) -> Problem:
+        return Problem(self.design, self.target, self.weights, coef, noise)
+
+    def _widths(self, weights: Array, most_noise: float = np.inf) -> Widths:
+        columns, anchor = self.design.shape[1], self.coef.anchor
+        shape, target = np.zeros(columns), self.target
+        shape[: self.coef.size] = self.shape * (self.coef.lower < self.coef.upper)
+        if np.any(anchor):
+            target = target - self.design[:, : self.coef.size] @ np.full(self.coef.size, anchor)
+        centred = self.intercept is not None
+        if self.intercept and self.intercept.lower == self.intercept.upper:
+            centred, target = False, target - self.intercept.lower
+        parts = spectrum(
+            self.design, target, weights, centred=centred, shape=shape, resolution=self.resolution
+        )
+        widths = weigh(parts, most_noise, self._least_noise())
+        return widths._replace(parameters=widths.parameters + centred)
+
+    def _least_noise(self) -> float:
+        return (_RESOLUTION * (float(np.maximum.reduce(np.abs(self.target))) or 1e-100)) ** 2
+
+    def _widths_beside(self, variance: float) -> Widths:
+        """Widths for a given noise law. A generous one widens them too, or it would shrink all."""
+        if not np.any(self.coef.open):
+            return Widths(np.zeros(self.design.shape[1]), variance, 0.0, 0.0)
+        # An exact balance says nothing of how large the coefficients are.
+        most = max(variance, 1e-8 * float(np.var(self.target)))
+        widths = self._widths(self.weights, most)
+        generosity = max(1.0, variance / widths.noise_variance)
+        return widths._replace(coef=widths.coef * generosity**0.5, noise_variance=variance)
+
+    def _doubt(self, widths: Widths) -> Array:
+        doubt = np.zeros(self.design.shape[1])
+        doubt[: self.coef.size] = widths.doubt * self.coef.open
+        return doubt
+
+    def _coef_law(self, widths: Widths) -> Law:
+        size, intercept = self.coef.size, self.intercept
+        law = self.coef.law(widths.coef[:size])
+        if intercept is None:
+            return law
+        total = np.add.reduce(self.weights)
+        level = float(self.weights @ self.target / total)
+        variation = float(self.weights @ (self.target - level) ** 2 / total)
+        flat = _FLAT**2 * (variation + widths.noise_variance + self._least_noise())
+        if not intercept.unknown:  # then the columns are not centred
+            moved = np.abs(self.weights @ self.design[:, :size] / total) @ _reach(law, size)
+            last = intercept.law(np.sqrt(flat) + _FLAT * (abs(level - intercept.anchor) + moved))
+        elif type(law) is Normal and not np.any(law.centre):  # one law is quicker than two
+            centre, variance = np.zeros((2, size + 1))
+            centre[-1], variance[:-1], variance[-1] = level, law.variance, flat
+            return Normal(centre, variance)
+        else:
+            last = Normal(level, flat)
+        return Mixed((law, last), np.arange(size + 1) // size)
+
+    def _fit_open_noise(self) -> Fit:
+        widths = self._widths(self.weights)
+        problem = self.problem(self._coef_law(widths), self.noise.law(widths.noise_variance**0.5))
+        balance = solve(problem)
+        if not (self.coef.unknown and (self.intercept is None or self.intercept.unknown)):
+            problem, balance, widths = self._rescaled(problem, balance, widths)
+        doubt = self._doubt(widths)
+        if not self.noise.unknown:
+            return fitted(problem, balance, width_doubt=doubt)
+
+        def reweighted(row_weights: Array) -> Law:
+            return self._coef_law(self._widths(self.weights * row_weights))
+
+        choice = noise_laws.choose(problem, balance, widths.parameters, reweighted)
+        return fitted(choice.problem, choice.balance, tail=choice.tail, width_doubt=doubt)
+
+    def _rescaled(
+        self, problem: Problem, balance: Balance, widths: Widths
+    ) -> tuple[Problem, Balance, Widths]:
+        """Bring the noise's width in line with the residuals that the user's bounds leave."""
+        count, first = float(self.weights.sum()), widths.noise_variance
+        for _ in range(_RESCALINGS):
+            parameters = _parameters(problem, balance)
+            borrowed = max(0.0, 2 - (count - parameters))
+            squares = self.weights @ balance.noise**2 + borrowed * first
+            variance = max(squares / (count - parameters + borrowed), self._least_noise())
+            widths = widths._replace(parameters=parameters)
+            if abs(np.log(variance / widths.noise_variance)) < _SETTLED:
+                break
+            widths = widths._replace(noise_variance=variance)
+            problem = self.problem(self._coef_law(widths), self.noise.law(variance**0.5))
+            balance = solve(problem, balance)
+        return problem, balance, widths
+
+    def _fit_closed(self) -> Fit:
+        """Close the open sides around a fit with automatic priors, which keeps them feasible."""
+        coef, noise = (
+            replace(known, prior="auto") if known.needs_bounds else known
+            for known in (self.coef, self.noise)
+        )
+        pilot = replace(self, coef=coef, noise=noise).fit()
+        if self.coef.needs_bounds:
+            spread, mean = pilot.coef.prior_variance[: coef.size] ** 0.5, pilot.coef.mean
+            coef = self.coef.closed(
+                np.maximum(3 * spread, 2 * np.abs(mean[: coef.size] - coef.anchor))
+            )
+        if self.noise.needs_bounds:
+            reach = noise_laws.covering_bound(pilot, tight=self.noise.prior == "uniform")
+            noise = self.noise.closed(max(reach, self._least_noise() ** 0.5))
+        return replace(self, coef=coef, noise=noise).fit()
+
+
+def fitted(problem: Any, balance: Balance, **details: Any) -> Fit:
+    """The `Fit` of a solved `Problem` whose blocks are both laws."""
+    coef = Marginals(problem.coef, balance.coef_tilt, balance.coef)
+    noise = Marginals(problem.noise, balance.noise_tilt, balance.noise)
+    return Fit(coef, noise, problem.target, problem.weights, problem.design, **details)
+
+
+def _reach(law: Law, size: int) -> Array:
+    mean, variance, _ = law.at(np.zeros(size))
+    return np.asarray(np.abs(mean) + np.sqrt(variance))
+
+
+def _parameters(problem: Problem, balance: Balance) -> float:
+    """The effective number of parameters."""
+    variance = problem.coef.at(balance.coef_tilt).variance
+    if problem.weights.sum() > 50 * variance.size:  # then it hardly matters
+        return float(np.count_nonzero(variance))
+    noise_variance = problem.noise.at(balance.noise_tilt).variance
+    root = np.sqrt(problem.weights / np.maximum(noise_variance, 1e-20 * noise_variance.max()))
+    return float(Curvature(problem.design * root[:, None], variance).leverages.sum())

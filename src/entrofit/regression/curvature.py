@@ -1,0 +1,93 @@
+"""How a penalized least-squares estimate responds to its noise and to its prior.
+
+Everything here is in whitened units: `B` has rows of unit noise variance and columns of unit
+prior variance, so that the estimate is `H⁻¹ Bᵀ z` with `H = BᵀB + I`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from entrofit.core.arrays import Array
+from entrofit.regression.systems import Ridge, cleaned_qr, sorted_qr
+
+_SQUARE_COLUMNS = 300  # up to here a columns-by-columns matrix is cheap, however few the rows
+# With more columns than that, `I - C Cᵀ` cancels; a prior this wide is as good as flat.
+_WIDEST = 1e10
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The matrix `F Fᵀ`, plus `S (I - C Cᵀ)² S` where there are too many columns to expand it."""
+
+    factor: Array
+    spread: Array | None = None
+    basis: Array | None = None
+
+    def of(self, combinations: Array) -> Array:
+        """The variance of each row of `combinations` times the coefficients."""
+        variance = _row_squares(combinations @ self.factor)
+        if self.basis is not None:
+            scaled = combinations * self.spread
+            variance += _row_squares(scaled - (scaled @ self.basis) @ self.basis.T)
+        return variance
+
+    def diagonal(self) -> Array:
+        variance = _row_squares(self.factor)
+        if self.basis is None or self.spread is None:
+            return variance
+        basis = self.basis
+        kept = 1 - 2 * _row_squares(basis) + np.einsum("ij,ij->i", basis @ (basis.T @ basis), basis)
+        for column in np.flatnonzero(kept < 1e-6):  # lost to cancellation above
+            row = -basis @ basis[column]
+            row[column] += 1
+            kept[column] = row @ row
+        return np.asarray(variance + kept * self.spread**2)
+
+
+class Curvature:
+    """The factors of `H` for `rows`, a design whitened by its noise, and prior `variance`."""
+
+    def __init__(self, rows: Array, variance: Array):
+        self.spread, columns = np.sqrt(variance), variance.size
+        self.wide = columns > max(len(rows), _SQUARE_COLUMNS)
+        if self.wide:
+            reach = np.abs(rows).max(axis=0)
+            self.spread /= np.maximum(1, self.spread * reach / _WIDEST)
+            ridge = Ridge(rows * self.spread)
+            self.kept = ridge.coef_part
+            self.gain = ridge.coef_part @ ridge.noise_part.T
+            self.leverages = np.maximum(1 - _row_squares(ridge.basis @ ridge.noise_part), 0)
+        else:
+            basis, reduced = cleaned_qr(rows * self.spread)
+            parts, triangle, order = sorted_qr(np.vstack([reduced, np.eye(columns)]))
+            both = solve_triangular(triangle, parts.T)[np.argsort(order)]
+            self.gain, self.kept = np.split(both, [len(reduced)], axis=1)  # H⁻¹ Bᵀ Q and H⁻¹
+            self.leverages = np.minimum(_row_squares(basis @ parts[: len(reduced)]), 1)
+
+    def response(self, pull: Array) -> Array:
+        """How far the coefficients move when `pull` is added to their tilts, in their own units."""
+        scaled = self.spread * pull
+        moved = scaled - self.kept @ (scaled @ self.kept) if self.wide else self.kept @ scaled
+        return np.asarray(self.spread * moved)
+
+    def decided(self) -> Array:
+        """The share of each coefficient's prior variance that the rows remove."""
+        share = _row_squares(self.kept) if self.wide else 1 - self.kept.diagonal()
+        return np.clip(share, 0, 1) * (self.spread > 0)
+
+    def error(self, dispersion: float, shift: Array) -> Covariance:
+        """The mean squared error, `H⁻¹ (dispersion BᵀB + I) H⁻¹ + shift shiftᵀ`, in own units.
+
+        It counts noise of variance `dispersion`, and the pull of a prior that the truth follows.
+        """
+        spread = self.spread[:, None]
+        factor = np.column_stack([spread * self.gain * np.sqrt(dispersion), shift])
+        if self.wide:
+            return Covariance(factor, self.spread, self.kept)
+        return Covariance(np.hstack([factor, spread * self.kept]))
+
+
+def _row_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->i", matrix, matrix)  # type: ignore[no-any-return]

@@ -1,0 +1,165 @@
+"""A fitted randomized model, and the uncertainty that the data leave in it."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from entrofit.core.arrays import Array
+from entrofit.regression.curvature import Covariance, Curvature
+from entrofit.regression.marginals import Marginals, Quantities
+from entrofit.regression.systems import gram_root
+
+_KEPT_CELLS = 1_000_000  # a tall design with more cells than this is not kept
+# The residuals' own quantile counts as much as the noise law's once this many lie beyond it.
+_TAIL_RESIDUALS = 10.0
+
+
+class _Rows(NamedTuple):
+    """What the residuals say of the noise."""
+
+    residual: Array
+    leverage: Array
+    """Of one copy of each row."""
+    freedom: float
+    dispersion: float
+    """The variance of the multipliers, over what the noise law would have it be."""
+    centre: float
+    spread: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Fitted coefficients and noises, with `design` the outputs' derivative in the coefficients."""
+
+    coef: Quantities
+    noise: Marginals
+    target: Array
+    weights: Array
+    design: Array
+    """Has one row for each noise, unless `compacted` has reduced it to the root of its Gram."""
+    extra_noise: Any = 0.0
+    """What noise in the inputs adds to each output."""
+    extra_variance: Any = 0.0
+    tail: float = np.inf
+    """Student's degrees of freedom, if the noises' variances were drawn from such a mixture."""
+    width_doubt: Any = 0.0
+    """The standard deviation of `ln variance` of each automatic prior."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def compacted(self) -> Self:
+        """The same fit with a design of its own, of which a large one keeps only its curvature."""
+        rows, columns = self.design.shape
+        if rows * columns > _KEPT_CELLS and rows > 20 * columns:
+            return replace(self, design=gram_root(self.design, self.weights * self.precision))
+        return replace(self, design=self.design.copy())
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self.design) == self.target.size
+
+    @property
+    def residual(self) -> Array:
+        return np.asarray(self.noise.mean + self.extra_noise)
+
+    @cached_property
+    def precision(self) -> Array:
+        """One over each row's fitted noise variance; large but finite for an exact row."""
+        resolution = 1e-14 * float(np.abs(self.target).max()) or 1e-100
+        return np.asarray(1 / np.maximum(self.noise.variance + self.extra_variance, resolution**2))
+
+    @property
+    def whitened(self) -> Array:
+        if not self.has_rows:
+            return self.design
+        return np.asarray(self.design * np.sqrt(self.weights * self.precision)[:, None])
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        """Taken at the priors' variances: a coefficient pressed against a bound is no surer."""
+        return Curvature(self.whitened, self.coef.prior_variance)
+
+    @cached_property
+    def rows(self) -> _Rows:
+        weights, residual, count = self.weights, self.residual, self.weights.sum()
+        variance = self.coef.variance
+        same = np.array_equal(variance, self.coef.prior_variance)
+        shares = (self.curvature if same else Curvature(self.whitened, variance)).leverages
+        leverage = np.full(weights.size, shares.sum() / count)
+        if self.has_rows:
+            leverage = np.minimum(shares / np.where(weights > 0, weights, 1), 1)
+        freedom = float(weights @ (1 - leverage))
+        borrowed = max(0.0, 1 - freedom)  # with no residuals to go by, trust the noise law
+        prior = self.noise.law.at(np.zeros(weights.size))
+        prior_variance = prior.variance + self.extra_variance
+        centre = float(weights @ residual / count) if (weights * prior.mean).any() else 0.0
+        squares = weights @ (residual - centre) ** 2 + borrowed * weights @ prior_variance / count
+        spread = float(np.sqrt(squares / (freedom + borrowed)))
+        if self.tail < np.inf:
+            spread = float(np.sqrt(count / (weights @ self.precision)))
+        dispersion = self._dispersion(weights * (prior_variance > 0), leverage, borrowed)
+        return _Rows(residual, leverage, freedom + borrowed, dispersion, centre, spread)
+
+    def _dispersion(self, weights: Array, leverage: Array, borrowed: float) -> float:
+        """The sandwich factor `Var θ / E θ'`, so that a generous noise bound widens nothing."""
+        if not weights.any():
+            return 1.0
+        tilt, precision = self.noise.tilt, self.precision
+        typical = borrowed * (weights @ precision) / weights.sum()
+        found = (weights @ tilt**2 + typical) / ((weights * (1 - leverage)) @ precision + typical)
+        # A row's variance grows with its residual, which flattens the slope of its multiplier.
+        slope = 1 - 2 * (weights @ tilt**2) / (weights @ precision) / (self.tail + 1)
+        return float(found / max(slope, 0.25) ** 2)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        pull = np.zeros(self.coef.mean.size)
+        if isinstance(self.coef, Marginals):
+            pull = self.width_doubt * self.coef.tilt
+        return self.curvature.error(self.rows.dispersion, self.curvature.response(pull))
+
+    def student(self, tail: float) -> float:
+        """The multiple of a standard error that leaves `tail` on each side."""
+        return float(-stdtrit(self.rows.freedom, tail))
+
+    def noise_interval(self, tail: float) -> Array:
+        """The ends of a new row's noise about its centre, leaving `tail` on each side."""
+        rows, weights = self.rows, self.weights
+        reach = -rows.spread * stdtrit(min(rows.freedom, self.tail), tail)
+        scaled = (rows.residual - rows.centre) / np.sqrt(np.maximum(1 - rows.leverage, 0.01))
+        seen = np.quantile(scaled, [tail, 1 - tail], weights=weights, method="inverted_cdf")
+        beyond = (2 * tail * rows.freedom) ** 2
+        trust = beyond / (beyond + _TAIL_RESIDUALS**2)
+        ends = trust * seen + (1 - trust) * np.array([-reach, reach])
+        if not np.any(self.extra_variance):
+            lower, upper = self.noise.bounds
+            ends = np.clip(ends, lower.min() - rows.centre, upper.max() - rows.centre)
+        return np.array([min(ends[0], 0), max(ends[1], 0)])
+
+    def output_interval(self, mean: Array, variance: Array, tail: float, gain: Any = 1.0) -> Array:
+        """Intervals for new outputs, whose `mean` has this `variance` and whose noise this gain."""
+        error = self.student(tail) * np.sqrt(variance)
+        below, above = (np.hypot(gain * end, error) for end in self.noise_interval(tail))
+        centre = mean + self.rows.centre
+        return np.column_stack([centre - below, centre + above])
+
+    def asymptotic_covariance(self) -> Covariance:
+        """`mean(θ²) / mean(1 / var ξ)² (XᵀX)⁻¹`, as SAS and Stata have it."""
+        weights, free = self.weights, self.coef.prior_variance > 0
+        precision = weights @ self.precision / weights.sum()
+        rows = self.design * (np.sqrt(weights)[:, None] if self.has_rows else precision**-0.5)
+        reach = np.maximum(np.linalg.norm(rows[:, free], axis=0), 1e-300)
+        _, singular, right = np.linalg.svd(rows[:, free] / reach, full_matrices=False)
+        if singular.size < free.sum() or (singular < 1e-13).any():
+            raise ValueError(
+                "Asymptotic standard errors need more rows than columns, and no collinear "
+                'columns. Use method="curvature".'
+            )
+        scale = np.sqrt(weights @ self.noise.tilt**2 / weights.sum()) / precision
+        factor = np.zeros((free.size, singular.size))
+        factor[free] = scale * right.T / singular / reach[:, None]
+        return Covariance(factor)

@@ -1,0 +1,209 @@
+"""What the user knows of some quantities, their bounds and their prior, and the law it implies."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from entrofit.core.arrays import Array, finite_vector, whole_number
+from entrofit.core.laws import Law, Mixed, Normal, Uniform, pick
+from entrofit.core.node_laws import CutNormal, CutPrior, Points, cut_quantile, take_prior
+
+_MOST_POINTS = 10_000
+_AS_GOOD_AS_INFINITE = 1e100  # the square of a much wider bound would leave the floats
+_PRIOR_TAIL = 1e-12  # where a SciPy prior is cut on a side that no bound closes
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """A prior on evenly spaced points from bound to bound: classical generalized maximum entropy.
+
+    Parameters
+    ----------
+    weights : int or sequence of float
+        The number of equally likely points, or a positive weight for each point.
+
+    Examples
+    --------
+    >>> import entrofit as ef
+    >>> ef.Discrete(4).probabilities, ef.Discrete([1, 2, 1]).probabilities
+    (array([0.25, 0.25, 0.25, 0.25]), array([0.25, 0.5 , 0.25]))
+    """
+
+    weights: Any
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.weights) == 0:
+            weights: Any = whole_number(self.weights, "The number of points", 2, _MOST_POINTS)
+        else:
+            weights = tuple(finite_vector(self.weights, "weights").tolist())
+            if not 2 <= len(weights) <= _MOST_POINTS or min(weights) <= 0:
+                raise ValueError(f"Discrete needs from 2 to {_MOST_POINTS:,} positive weights.")
+        object.__setattr__(self, "weights", weights)
+
+    @property
+    def probabilities(self) -> Array:
+        """The prior probability of each point."""
+        if isinstance(self.weights, Integral):
+            return np.full(int(self.weights), 1 / int(self.weights))
+        return np.array(self.weights) / sum(self.weights)
+
+
+def parse_bounds(bounds: Any, shape: tuple[int, ...], name: str) -> tuple[Any, Any]:
+    """Return `(lower, upper)`, each a float or a new array of `shape`; "auto" is infinite."""
+    if isinstance(bounds, str) and bounds == "auto":
+        return -np.inf, np.inf
+    try:
+        if isinstance(bounds, str) or bounds is None:
+            raise TypeError
+        pair = bounds if np.iterable(bounds) else (-bounds, bounds)
+        lower, upper = (np.array(end, float) for end in pair)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f'{name} must be "auto", one number c for (-c, c), or a pair (lower, upper) of numbers '
+            f"or arrays, not {bounds!r:.60}."
+        ) from None
+    lower, upper = _end(lower, shape, name), _end(upper, shape, name)
+    valid = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+    if valid is not True and not np.all(valid):
+        index = int(np.argmin(valid))
+        low, high = (np.broadcast_to(end, np.shape(valid)).flat[index] for end in (lower, upper))
+        where = f" at index {index}" if np.ndim(valid) else ""
+        raise ValueError(
+            f"{name} runs from {low:g} to {high:g}{where}. The lower bound must not lie above the "
+            "upper, and an unknown side is inf, not NaN or None."
+        )
+    return lower, upper
+
+
+def _end(end: Array, shape: tuple[int, ...], name: str) -> Any:
+    if not end.ndim:
+        value = float(end)
+        return value * np.inf if abs(value) > _AS_GOOD_AS_INFINITE else value
+    try:
+        end = np.broadcast_to(end, shape)
+    except ValueError:
+        raise ValueError(
+            f"Each side of {name} must be one number or have the shape {shape}, not {end.shape}."
+        ) from None
+    return np.where(np.abs(end) > _AS_GOOD_AS_INFINITE, np.copysign(np.inf, end), end)
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    """The bounds and the prior of `size` quantities. An infinite side is left to the data."""
+
+    lower: Any
+    upper: Any
+    prior: Any
+    size: int
+
+    @classmethod
+    def parse(cls, bounds: Any, prior: Any, size: int, name: str) -> Self:
+        """Check the parameters `{name}_bounds` and `{name}_prior`."""
+        lower, upper = parse_bounds(bounds, (size,), f"{name}_bounds")
+        if _is_scipy(prior):
+            lower, upper = _within_prior(prior, lower, upper, size, name)
+        elif not isinstance(prior, Discrete) and not (
+            isinstance(prior, str) and prior in ("auto", "uniform")
+        ):
+            raise ValueError(
+                f'{name}_prior must be "auto", "uniform", a Discrete, or a frozen continuous SciPy '
+                f"distribution such as stats.norm(0, 1), not {prior!r:.60}."
+            )
+        return cls(lower, upper, prior, size)
+
+    @property
+    def open(self) -> Any:
+        """Which quantities need a width from the data: one truth value, or one for each."""
+        return (self.upper - self.lower == np.inf) & (not _is_scipy(self.prior))
+
+    @property
+    def unknown(self) -> bool:
+        """Whether the user said nothing at all, except perhaps the kind of prior."""
+        return bool(np.all(self.open & (self.lower == -np.inf) & (self.upper == np.inf)))
+
+    @property
+    def needs_bounds(self) -> bool:
+        """Whether the prior needs two bounds where the user gave fewer."""
+        return self.prior != "auto" and bool(np.any(self.open))
+
+    @property
+    def anchor(self) -> Any:
+        """The allowed value nearest to 0, on which an automatic prior is centred."""
+        return np.minimum(np.maximum(0.0, self.lower), self.upper)
+
+    def take(self, index: Array) -> "Knowledge":
+        prior = take_prior(self.prior, index) if _is_scipy(self.prior) else self.prior
+        return Knowledge(pick(self.lower, index), pick(self.upper, index), prior, len(index))
+
+    def closed(self, reach: Any) -> "Knowledge":
+        """The same, with every infinite side moved to `reach` from the anchor."""
+        lower = np.where(np.isinf(self.lower) & self.open, self.anchor - reach, self.lower)
+        upper = np.where(np.isinf(self.upper) & self.open, self.anchor + reach, self.upper)
+        return replace(self, lower=lower[()], upper=upper[()])
+
+    def law(self, width: Any = 0.0) -> Law:
+        """The law, in which an open quantity is normal with standard deviation `width`."""
+        sides = 1 * (self.lower > -np.inf) + (self.upper < np.inf)
+        fixed = self.lower == self.upper
+        if np.ndim(width) and not np.all(sides == 0):
+            fixed = fixed | (self.open & (width == 0))
+        kinds = np.where(fixed, 3, sides)
+        if not kinds.ndim or not np.count_nonzero(kinds - kinds[0]):
+            return self._law(int(kinds.flat[0]), width)
+        present, kinds = np.unique(kinds, return_inverse=True)
+        members = [np.flatnonzero(kinds == rank) for rank in range(present.size)]
+        parts = zip(present, members, strict=True)
+        return Mixed(tuple(self.take(i)._law(kind, pick(width, i)) for kind, i in parts), kinds)
+
+    def _law(self, finite_sides: int, width: Any) -> Law:
+        """The law of quantities that all have this many finite sides; 3 stands for fixed."""
+        centre = self.anchor
+        if finite_sides == 3:
+            return Uniform(centre, centre)
+        if _is_scipy(self.prior):
+            if self.prior.dist.name != "norm":
+                return CutPrior(self.prior, self.lower, self.upper)
+            centre, width = self.prior.mean(), self.prior.std()
+        elif finite_sides == 2:
+            if isinstance(self.prior, Discrete):
+                return Points(self.lower, self.upper, self.prior.probabilities)
+            return Uniform(self.lower, self.upper)
+        if finite_sides == 0:
+            return Normal(centre, width**2)
+        return CutNormal(centre, width, self.lower, self.upper)
+
+
+def _is_scipy(prior: Any) -> bool:
+    return hasattr(prior, "dist") and hasattr(prior.dist, "logpdf")
+
+
+def _within_prior(prior: Any, lower: Any, upper: Any, size: int, name: str) -> tuple[Any, Any]:
+    """The bounds of a SciPy prior: finite, unless it is normal, and within its support."""
+    with np.errstate(all="ignore"):
+        first, last = prior.support()
+        if np.shape(first) not in ((), (size,)) or np.isnan(first).any():
+            raise ValueError(f"{name}_prior needs valid parameters: one value each, or {size}.")
+        if prior.dist.name == "norm":
+            return lower, upper
+        fixed = lower == upper
+        low, high = np.maximum(lower, first), np.minimum(upper, last)
+        mass = np.maximum(prior.cdf(high) - prior.cdf(low), prior.sf(low) - prior.sf(high))
+        if not np.all((mass > 0) | fixed):
+            raise ValueError(f"{name}_prior has no probability within {name}_bounds.")
+        ends = []
+        for end, limit, tail, q in (
+            (low, first, prior.cdf, _PRIOR_TAIL),
+            (
+                high,
+                last,
+                prior.sf,
+                1 - _PRIOR_TAIL,
+            ),
+        ):
+            kept = np.isfinite(end) & ((end == limit) | (tail(end) > 0))
+            end = np.where(kept, end, cut_quantile(prior, low, high, q))
+            ends.append(np.where(fixed, lower, end)[()])
+    return ends[0], ends[1]

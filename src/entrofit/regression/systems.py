@@ -1,0 +1,188 @@
+"""The linear algebra of one Newton step on `X a + ξ = y`, in the smaller dimension.
+
+With noise tilts `s`, coefficient tilts `t` and row weights `W`, a step solves
+
+    X V dt + d ds = misfit        t + dt = Xᵀ W (s + ds)
+
+where `V` and `d` are the variances of the coefficients and of the noises. In exact arithmetic
+`t` follows from `s`. It is carried along because wide bounds magnify the rounding in `Xᵀ W s`
+beyond use; the second equation then serves as iterative refinement.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from entrofit.core.arrays import Array
+
+_BLOCK_CELLS = 65_536  # of the design, scaled at once: this stays in the cache
+# A Cholesky pivot this small beside its diagonal entry has lost half its digits.
+_SMALLEST_PIVOT = 1e-8
+# What is left of a column, beside its size, when it is a combination of others.
+_COLLINEAR = 1e-13
+_LEAST_VARIANCE = 1e-280  # lets a fixed coefficient's tilt come out of the same division
+
+
+class Change(NamedTuple):
+    """A Newton step, and the change in the means that it predicts."""
+
+    noise_tilt: Array
+    coef_tilt: Array
+    noise: Array
+    coef: Array
+
+
+class System(Protocol):
+    def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change: ...
+
+
+def gram(matrix: Array, row_weights: Array, origin: Array | None = None) -> Array:
+    """`Mᵀ diag(row_weights) M` for `M = matrix - origin`, without a copy of the matrix."""
+    root = np.sqrt(row_weights)[:, None]
+    size = max(_BLOCK_CELLS // matrix.shape[1], 256)
+    total: Any = None
+    for start in range(0, len(matrix), size):
+        block = matrix[start : start + size]
+        block = (block if origin is None else block - origin) * root[start : start + size]
+        total = block.T @ block if total is None else np.add(total, block.T @ block, out=total)
+    return total  # type: ignore[no-any-return]
+
+
+def factorize(design: Array, weights: Array, coef_variance: Array, noise_variance: Array) -> System:
+    """Choose the cheapest accurate way to take steps at these variances.
+
+    `coef_variance` is a vector, or the covariance matrix of coefficients that are not independent.
+    """
+    if coef_variance.ndim == 2:
+        return _Coupled(design, weights, coef_variance, noise_variance)
+    parts = design, weights, np.maximum(coef_variance, _LEAST_VARIANCE), noise_variance
+    try:
+        return _Tall(*parts) if design.shape[0] >= design.shape[1] else _Wide(*parts)
+    except np.linalg.LinAlgError:
+        return _Orthogonal(*parts)
+
+
+def _cholesky(matrix: Array, added_diagonal: Array | float) -> Array:
+    diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
+    diagonal += added_diagonal
+    factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
+    if failed or not np.minimum.reduce(factor.diagonal() ** 2 / diagonal) > _SMALLEST_PIVOT:
+        raise np.linalg.LinAlgError
+    return factor  # type: ignore[no-any-return]
+
+
+def gram_root(matrix: Array, row_weights: Array) -> Array:
+    """A square `R` with `RᵀR = Mᵀ diag(row_weights) M`, for a tall matrix `M`."""
+    try:
+        return np.tril(_cholesky(gram(matrix, row_weights), 0.0)).T
+    except np.linalg.LinAlgError:
+        return cleaned_qr(matrix * np.sqrt(row_weights)[:, None])[1]
+
+
+class _Tall:
+    """The normal equations, columns by columns."""
+
+    def __init__(self, design: Array, weights: Array, coef_variance: Array, noise_variance: Array):
+        self.design, self.weights, self.noise_variance = design, weights, noise_variance
+        self.spread, self.precision = np.sqrt(coef_variance), weights / noise_variance
+        matrix = gram(design, self.precision)
+        matrix *= self.spread
+        matrix *= self.spread[:, None]
+        self.factor = _cholesky(matrix, 1.0)
+
+    def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change:
+        pull = (self.precision * misfit + self.weights * noise_tilt) @ self.design - coef_tilt
+        scaled = lapack.dpotrs(self.factor, self.spread * pull, lower=1)[0]
+        coef = scaled * self.spread
+        noise = misfit - self.design @ coef
+        return Change(noise / self.noise_variance, scaled / self.spread, noise, coef)
+
+
+class _Wide:
+    """The dual's own Hessian, rows by rows."""
+
+    def __init__(self, design: Array, weights: Array, coef_variance: Array, noise_variance: Array):
+        self.design, self.weights = design, weights
+        self.coef_variance, self.noise_variance = coef_variance, noise_variance
+        self.factor = _cholesky(gram(design.T, coef_variance), noise_variance / weights)
+
+    def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change:
+        drift = (self.weights * noise_tilt) @ self.design - coef_tilt
+        rest = misfit - self.design @ (self.coef_variance * drift)
+        weighted = lapack.dpotrs(self.factor, rest, lower=1)[0]
+        noise, coef = weighted / self.weights, weighted @ self.design + drift
+        return Change(noise, coef, self.noise_variance * noise, self.coef_variance * coef)
+
+
+class _Coupled:
+    """The normal equations for coefficients with a covariance matrix, which may be singular."""
+
+    def __init__(self, design: Array, weights: Array, covariance: Array, noise_variance: Array):
+        self.design, self.weights, self.noise_variance = design, weights, noise_variance
+        self.covariance = covariance
+        self.matrix = np.eye(len(covariance)) + gram(design, weights / noise_variance) @ covariance
+
+    def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change:
+        pull = (self.weights * (misfit / self.noise_variance + noise_tilt)) @ self.design
+        tilt = lapack.dgesv(self.matrix, pull - coef_tilt)[2]
+        coef = self.covariance @ tilt
+        noise = misfit - self.design @ coef
+        return Change(noise / self.noise_variance, tilt, noise, coef)
+
+
+def sorted_qr(matrix: Array) -> tuple[Array, Array, Array]:
+    """`matrix[:, order] = Q R`, accurate row by row however much the rows differ in size."""
+    rows = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+    q, r, order = qr(matrix[rows], mode="economic", pivoting=True, check_finite=False)
+    return q[np.argsort(rows)], r, order
+
+
+def cleaned_qr(matrix: Array) -> tuple[Array, Array]:
+    """`matrix = Q R`, where `R` holds none of the rounding that is left of a collinear column.
+
+    Under wide bounds that rounding would count as information.
+    """
+    q, r, order = sorted_qr(matrix)
+    r[np.abs(r) < _COLLINEAR * np.abs(r).max(axis=0)] = 0
+    return q, r[:, np.argsort(order)]
+
+
+class Ridge:
+    """The minimum of `|z - B v|² + |v|²`, for a matrix `B` of any scaling, rank and shape.
+
+    `B = Q R`, and then `[Rᵀ; I] = [coef_part; noise_part] T` with orthonormal columns, so that
+
+        v = coef_part noise_partᵀ Qᵀ z        (I + BᵀB)⁻¹ = I - coef_part coef_partᵀ
+    """
+
+    def __init__(self, matrix: Array):
+        self.basis, reduced = cleaned_qr(matrix)
+        stacked = np.vstack([reduced.T, np.eye(len(reduced))])
+        parts, self.triangle, self.order = sorted_qr(stacked)
+        self.coef_part, self.noise_part = np.split(parts, [matrix.shape[1]])
+
+    def solve(self, target: Array) -> tuple[Array, Array]:
+        """Return `v` and `z - B v`."""
+        inside = target @ self.basis
+        scaled = solve_triangular(self.triangle, inside[self.order], trans="T", check_finite=False)
+        rest = self.basis @ (self.noise_part @ scaled)
+        if len(target) > len(inside):
+            rest += target - self.basis @ inside
+        return self.coef_part @ scaled, rest
+
+
+class _Orthogonal:
+    """Orthogonal factors, for when the normal equations lose too many digits."""
+
+    def __init__(self, design: Array, weights: Array, coef_variance: Array, noise_variance: Array):
+        self.design, self.coef_variance, self.noise_variance = design, coef_variance, noise_variance
+        self.spread, self.root = np.sqrt(coef_variance), np.sqrt(weights / noise_variance)
+        self.ridge = Ridge(design * self.spread * self.root[:, None])
+
+    def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change:
+        shift = self.design @ (self.coef_variance * coef_tilt) + self.noise_variance * noise_tilt
+        scaled, rest = self.ridge.solve(self.root * (misfit + shift))
+        noise = rest / (self.root * self.noise_variance) - noise_tilt
+        coef = scaled / self.spread - coef_tilt
+        return Change(noise, coef, self.noise_variance * noise, self.coef_variance * coef)
