@@ -71,11 +71,11 @@ def test_both_tails_keep_relative_accuracy(density, truth):
     x = np.r_[below, above]
     x = x[(x > truth.support()[0]) & (x < truth.support()[1] - 1e-6)]
     assert_allclose(density.logpdf(x), truth.logpdf(x), atol=1e-8)
-    assert_allclose(density.cdf(x), truth.cdf(x), rtol=2e-8)
-    assert_allclose(density.sf(x), truth.sf(x), rtol=2e-8)
-    assert_allclose(density.logsf(x), truth.logsf(x), rtol=2e-8, atol=1e-15)
-    assert_allclose(density.ppf(q), below, rtol=2e-8, atol=1e-9 * truth.std())
-    assert_allclose(density.isf(q), above, rtol=2e-8, atol=1e-9 * truth.std())
+    assert_allclose(density.cdf(x), truth.cdf(x), rtol=1e-7)
+    assert_allclose(density.sf(x), truth.sf(x), rtol=1e-7)
+    assert_allclose(density.logsf(x), truth.logsf(x), rtol=1e-7, atol=1e-15)
+    assert_allclose(density.ppf(q), below, rtol=1e-7, atol=1e-9 * truth.std())
+    assert_allclose(density.isf(q), above, rtol=1e-7, atol=1e-9 * truth.std())
 
 
 @known

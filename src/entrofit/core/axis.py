@@ -1,5 +1,6 @@
 """The change of variable that frees a density from its units, its origin and its ends."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +51,7 @@ class Axis:
             return np.asarray(np.arcsinh((x - self.centre) / self.spread))
         total: Any = 0.0
         for end, sign in ((self.lower, 1), (self.upper, -1)):
-            if np.isfinite(end):
+            if math.isfinite(end):
                 log_gap = np.log(np.maximum((x - end) / (self.centre - end), _TINY))
                 if self.rate < 1e-3:  # the ratio above is 1 to within rounding
                     near = np.log1p(np.clip((x - self.centre) / (self.centre - end), -0.5, 0.5))
@@ -62,7 +63,7 @@ class Axis:
         """`x` at `t`, as precise beside an end as it is at the centre."""
         x = self.centre + self.spread * self.offset(t)
         for end, log_gap in zip((self.lower, self.upper), self.log_gaps(t), strict=True):
-            if np.isfinite(end):
+            if math.isfinite(end):
                 x = np.where(log_gap < -0.5, end + (self.centre - end) * np.exp(log_gap), x)
         return x
 
@@ -71,6 +72,8 @@ class Axis:
         if not self.rate:
             return np.asarray(np.sinh(t))
         rise = self.rate * t
+        if self.upper == np.inf:
+            return np.asarray(np.expm1(rise) / self.rate)
         size = -np.expm1(-np.abs(rise)) * np.exp(np.maximum(*self.log_gaps(t)))
         return np.asarray(np.copysign(size, rise) / self.rate)
 
@@ -95,6 +98,8 @@ class Axis:
             return np.asarray(
                 np.log(self.spread / 2) + np.abs(t) + np.log1p(np.exp(-2 * np.abs(t)))
             )
+        if self.upper == np.inf:
+            return np.asarray(math.log(self.spread) + self.rate * t)
         above_lower, below_upper = self.log_gaps(t)
         return np.asarray(np.log(self.spread) + above_lower + below_upper)
 

@@ -17,10 +17,12 @@ from entrofit.core.axis import Axis
 from entrofit.core.errors import ConvergenceError
 from entrofit.core.piecewise import POINTS, TO_POWERS, Piecewise, interpolation_error
 
-_SCAN: Array = np.sinh(np.arange(-45, 45.1, 0.25))
+_FAR = np.append(np.arange(0.25, 8, 0.25), np.arange(8, 46))
+_SCAN: Array = np.sinh(np.concatenate([-_FAR[::-1], [0], _FAR]))
 # Depths below the peak, in nats: floats end near 745, and nothing under the floor is read.
-_DEAD, _FLOOR = 760.0, 900.0
-_TOLERANCE = 2e-9
+_DEAD, _FLOOR = 760.0, 1100.0
+_TOLERANCE = 1e-8  # of the cautious estimate; true errors are about a hundredth of it
+_NEAR_MISS = 1.45  # a piece this much too wide is not worth another round
 _ROUGH = 1e-3
 _MANY_PIECES, _MOST_PIECES, _MOST_ROUNDS = 3_000, 60_000, 24
 
@@ -58,6 +60,10 @@ class _Pieces:
     """`ln(f dx/dt)`, the density of `t`."""
 
     @cached_property
+    def widths(self) -> Array:
+        return np.asarray(self.knots[1:] - self.knots[:-1])
+
+    @cached_property
     def peak(self) -> float:
         return float(self.log_mass.max())
 
@@ -86,7 +92,7 @@ class _Pieces:
         gaps = _GAP_WEIGHTS @ height.reshape(_GAPS.size, _GAP_WEIGHTS.size, -1) * _GAPS
         inside = np.zeros((2, *self.level.shape))
         inside[0, 1:], inside[1, :-1] = gaps.cumsum(axis=0), gaps[::-1].cumsum(axis=0)[::-1]
-        inside = np.log(inside) + (np.log(np.diff(self.knots)) - self.depth)
+        inside = np.log(inside) + (np.log(self.widths) - self.depth)
         before = np.logaddexp.accumulate(np.append(-_FLOOR, inside[0, -1, :-1]))
         after = np.logaddexp.accumulate(np.append(-_FLOOR, inside[1, 0, :0:-1]))[::-1]
         return np.logaddexp(inside[0], before), np.logaddexp(inside[1], after)
@@ -101,17 +107,19 @@ class _Pieces:
         clear = np.abs(self.logit).max(axis=0) < _DEAD - 20
         return np.asarray(np.maximum(self.density_error, clear * interpolation_error(self.logit)))
 
-    def splits(self) -> Array:
-        """Into how many parts each piece must be cut."""
-        widths = np.diff(self.knots)
+    def splits(self, error: Array) -> Array | None:
+        """Into how many parts each piece must be cut; None if all will do."""
         # Logarithms need only relative accuracy, and a tiny piece holds little mass.
-        allowed = _TOLERANCE * (1 + self.depth) * np.maximum(1, 0.01 / widths)
-        steepness = np.ptp(self.level, axis=0) / (20 + self.depth / 10)
-        need = np.maximum((self.error / allowed) ** (1 / 6), steepness)
-        split = (need > 1) & (self.depth < _DEAD) & (widths > 1e-11 * (1 + np.abs(self.knots[1:])))
+        depth, widths = self.depth, self.widths
+        allowed = _TOLERANCE * (1 + depth * (1 + depth / 30)) * np.maximum(1, 0.003 / widths)
+        steepness = (-depth - self.level.min(axis=0)) / (30 + depth / 6)
+        need = np.maximum((error / allowed) ** (1 / 6), steepness)
+        split = (need > 1) & (depth < _DEAD) & (widths > 1e-11 * (1 + np.abs(self.knots[1:])))
         if widths.size > _MANY_PIECES:  # rounding noise in the formula: serve only the mass
-            split &= self.error * widths * np.exp(-self.depth) > 1e-11
-        return np.where(split, np.minimum(np.ceil(1.3 * need), 12), 1).astype(np.intp)
+            split &= error * widths * np.exp(-depth) > 1e-11
+        if (need * split).max() < _NEAR_MISS:
+            return None
+        return np.where(split, np.minimum(1.6 * need + 1.5, 16), 1).astype(np.intp)
 
 
 def _straightened(values: Array, pieces: Array) -> Array:
@@ -145,19 +153,21 @@ class Tabulation:
         tables = np.empty((2, POINTS.size, knots.size - 1))
         fresh = np.arange(knots.size - 1)
         for _ in range(_MOST_ROUNDS):
-            t = (knots[fresh] + POINTS[:, None] * np.diff(knots)[fresh]).ravel()
+            t = (knots[fresh] + POINTS[:, None] * (knots[fresh + 1] - knots[fresh])).ravel()
             log_pdf = self._exact(t)
             sampled = np.array([log_pdf, log_pdf + self._axis.log_slope(t)])
             tables[:, :, fresh] = sampled.reshape(2, POINTS.size, -1)
             pieces = _Pieces(knots, *tables)
-            splits = pieces.splits()
-            if splits.max() == 1 or splits.sum() > _MOST_PIECES:
+            splits = pieces.splits(pieces.density_error)
+            if splits is None:  # only now is the logit worth its integrals
+                splits = pieces.splits(pieces.error)
+            if splits is None or splits.sum() > _MOST_PIECES:
                 break
             parent = np.repeat(np.arange(splits.size), splits)
             part = np.arange(parent.size) - (splits.cumsum() - splits)[parent]
-            knots = np.append(knots[parent] + part * (np.diff(knots) / splits)[parent], knots[-1])
+            knots = np.append(knots[parent] + part * (pieces.widths / splits)[parent], knots[-1])
             tables, fresh = tables[:, :, parent], np.flatnonzero(splits[parent] > 1)
-        masses = np.diff(pieces.knots) * np.exp(-pieces.depth)
+        masses = pieces.widths * np.exp(-pieces.depth)
         if not masses @ pieces.error < 1e-6 * masses.sum():
             raise ConvergenceError(
                 "The fitted density is too rough to integrate reliably. Use fewer moments."

@@ -9,7 +9,7 @@ from entrofit.core.newton import Solution, Step, minimize
 from entrofit.core.nodes import NodeDual, NodePoint
 
 _MOST_FALL, _GIVE_UP = 0.7, 3.0
-_TOLERANCE = 0.1  # standard errors
+_TOLERANCE = 0.15  # standard errors, for the leader
 _HOPELESS = 12.0  # nats behind the leader, after a generous allowance for the steps to come
 
 
@@ -26,13 +26,16 @@ class Contest(NodeDual):
         direction, decrement, _ = super().step(point)
         loss = self.count * (point.value - self.offsets)
         gain = self.count * np.abs(decrement)
-        error = np.sqrt(gain) * (loss - 2 * gain < np.fmin.reduce(loss) + _HOPELESS)
+        behind = np.maximum(loss - 2 * gain - np.fmin.reduce(loss), 0)
+        error = np.sqrt(gain) * (behind < _HOPELESS) / (1 + behind)
         if self.positive is not None:
             falls = np.where(self.positive, -direction / point.multipliers, 0)
             if falls.max() > _MOST_FALL:
                 falls = falls.max(axis=1)
                 # A fit that keeps heading past 0 has no maximum: NaN takes it out.
-                length = np.where(falls > _GIVE_UP, np.nan, _MOST_FALL / np.maximum(falls, _MOST_FALL))
+                length = np.where(
+                    falls > _GIVE_UP, np.nan, _MOST_FALL / np.maximum(falls, _MOST_FALL)
+                )
                 return Step(direction * length[:, None], decrement * length, error)
         return Step(direction, decrement, error)
 

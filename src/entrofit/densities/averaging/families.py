@@ -11,6 +11,7 @@ from entrofit.densities.averaging.grid import Grid
 from entrofit.densities.averaging.menu import Menu, menu_for
 from entrofit.densities.averaging.shape import (
     CONSTANT,
+    FIRST_CURVE,
     JACOBIAN,
     LINEAR,
     LOG,
@@ -67,24 +68,37 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
         raise ConvergenceError("No family fits this sample. Check it for values in other units.")
     score = _TEMPER * grid.count * (contest.offsets - solution.point.value) + menu.log_prior
     weights = weights_from(np.where(usable, score, -np.inf), _LEAST_WEIGHT)
-    kept = weights > 0
-    names = tuple(menu.names[kept].tolist())
-    average = Average(terms, coefficients[kept], menu.fitted[kept], weights[kept], names, None)
     global LAST
     LAST = solution, usable, weights, nodes
-    return average, weights[kept] @ solution.point.probabilities[kept]
+    return _without_unused(terms, coefficients, menu, weights), weights[
+        usable
+    ] @ solution.point.probabilities[usable]
+
+
+def _without_unused(terms: Terms, coefficients: Array, menu: Menu, weights: Array) -> Average:
+    kept = weights > 0
+    used = menu.uses[kept].any(axis=0)
+    return Average(
+        terms.only(used[FIRST_CURVE:]),
+        coefficients[kept][:, used],
+        (used.cumsum() - 1)[menu.fitted[kept]],
+        weights[kept],
+        tuple(menu.names[kept].tolist()),
+        ripples=None,
+    )
 
 
 def _terms(grid: Grid, menu: Menu, mean: Array, std: Array) -> Terms:
     """Place the menu's curves on the sample, and the walls at its extremes."""
-    extremes = grid.data[[0, -1]]
     steepness = np.array([-1, 1]) / grid.edge_widths
-    stretch = np.exp(grid.axis.log_slope(extremes)) / grid.axis.spread
+    stretch = np.exp(grid.axis.log_slope(grid.extremes)) / grid.axis.spread
     view = menu.curve_view
     return Terms(
         menu.exponentials,
         np.concatenate([view, _WALL_VIEWS]),
-        np.concatenate([mean[view] + std[view] * menu.curve_centre, *views(grid.axis, extremes)]),
+        np.concatenate(
+            [mean[view] + std[view] * menu.curve_centre, *views(grid.axis, grid.extremes)]
+        ),
         np.concatenate([menu.curve_slope / std[view], steepness, steepness / stretch]),
     )
 
@@ -94,7 +108,10 @@ def _start(contest: Contest, menu: Menu, standard: Array, shares: Array) -> Arra
     weighted = contest.features * shares
     gram = weighted @ contest.features.mT + 1e-4 * np.eye(menu.fitted.shape[1])
     start = np.linalg.solve(gram, weighted @ (np.square(standard) / 2)[menu.view, :, None])[..., 0]
-    start[menu.has_edge] = 0
+    # A wall already does most of the bending, and one alone makes an exponential.
+    lower, upper = menu.edges.T
+    start[lower | upper] *= 0.6
+    start[lower & ~upper, 0], start[upper & ~lower, 0] = 0.9, -0.9
     start = np.where(menu.convex, np.maximum(start, 0.05), start)
     return np.asarray(start)
 

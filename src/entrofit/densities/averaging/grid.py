@@ -15,6 +15,7 @@ from entrofit.densities.observations import Observations
 
 _NORMAL_DECILE_RANGE = 2.563
 _REACH = 12.0  # how far the grid runs past the data, in units of their spread
+_GRADED = np.cumsum(1.35 ** np.arange(120))
 _AROUND = np.sinh(np.linspace(-1, 1, 41) * 12)
 
 
@@ -35,13 +36,15 @@ class Warp:
 class Grid:
     axis: Axis
     warp: Warp
+    warped_range: tuple[float, float]
+    """The warp at the lowest and the highest value."""
     t: Array
     log_widths: Array
     shares: Array
     """The part of the sample on each node."""
     count: float
-    data: Array
-    """`t` of each observed value."""
+    extremes: Array
+    """`t` of the lowest and the highest value."""
     edge_widths: tuple[float, float]
     """The typical gap in `t` between the lowest values, and between the highest."""
 
@@ -58,12 +61,12 @@ class Grid:
         widths = np.maximum(np.diff(cuts), 1e-6)
         warp = Warp(cuts[:-1] + widths / 2, 1.5 * np.sqrt(anchors) / 2 * widths)
         edges = _edge_widths(data, ranks, count)
-        t = _nodes(warp, data, edges, step=min(0.13, 0.5 * count**-0.25))
+        inner, warped_range = _inner_nodes(warp, data, step=min(0.13, 0.5 * count**-0.25))
+        t = _fringed(inner, edges)
         gaps = np.diff(t)
         log_widths = np.log((np.append(gaps, 0) + np.append(0, gaps)) / 2)
-        return cls(
-            axis, warp, t, log_widths, _bin(t, data, sample.weights) / count, count, data, edges
-        )
+        shares = _bin(t, data, sample.weights) / count
+        return cls(axis, warp, warped_range, t, log_widths, shares, count, data[[0, -1]], edges)
 
 
 def _axis(sample: Observations, ranks: Array) -> Axis:
@@ -85,24 +88,27 @@ def _edge_widths(data: Array, ranks: Array, count: float) -> tuple[float, float]
     return float(gaps[0]), float(gaps[1])
 
 
-def _nodes(warp: Warp, data: Array, edges: tuple[float, float], step: float) -> Array:
-    """Nodes evenly spaced in the warp within the data, with a graded fringe about each edge."""
+def _inner_nodes(warp: Warp, data: Array, step: float) -> tuple[Array, tuple[float, float]]:
+    """Nodes from the lowest value to the highest, evenly spaced in the warp; and its range."""
     near = np.sort((warp.centres[:, None] + warp.widths[:, None] * _AROUND).ravel())
     near = np.concatenate([data[:1], near[(near > data[0]) & (near < data[-1])], data[-1:]])
     warped = warp(near)
-    cells = int((warped[-1] - warped[0]) / step) + 8
-    inner = np.interp(np.linspace(warped[0], warped[-1], cells + 1), warped, near)
-    reach = _REACH + (data[-1] - data[0]) / 2
-    fringes = []
-    for edge, gap in zip(edges, (inner[1] - inner[0], inner[-1] - inner[-2]), strict=True):
-        first = min(edge / 2, gap)
-        outside = (
-            first / 0.35 * np.expm1(0.3 * np.arange(1, np.log1p(0.35 * reach / first) / 0.3 + 1))
-        )
-        fringes.append((outside, outside[outside < 0.7 * gap]))
-    (below, after_first), (above, before_last) = fringes
-    parts = [data[0] - below[::-1], inner[:1], data[0] + after_first, inner[1:-1]]
-    return np.concatenate([*parts, data[-1] - before_last[::-1], inner[-1:], data[-1] + above])
+    low, high = float(warped[0]), float(warped[-1])
+    cells = int((high - low) / step) + 8
+    inner = np.interp(low + (high - low) / cells * np.arange(cells + 1), warped, near)
+    return inner, (low, high)
+
+
+def _fringed(inner: Array, edge_widths: tuple[float, float]) -> Array:
+    """Add nodes that crowd about each extreme, to resolve a wall there, and thin out beyond."""
+    reach = _REACH + (inner[-1] - inner[0]) / 2
+    parts = [inner]
+    for (at, before, side), width in zip(((0, 1, -1), (-1, -2, 1)), edge_widths, strict=True):
+        gap = abs(inner[at] - inner[before])
+        distances = min(width / 2, gap) * _GRADED
+        outside = distances[: distances.searchsorted(reach) + 1]
+        parts += [inner[at] + side * outside, inner[at] - side * outside[outside < 0.7 * gap]]
+    return np.sort(np.concatenate(parts))
 
 
 def _bin(nodes: Array, data: Array, weights: Array) -> Array:

@@ -97,8 +97,11 @@ class Menu:
     """Shape (members, 3): rows of the terms to match, padded with `CONSTANT`."""
     fixed: Array
     """Shape (members, terms): the coefficients of each member's prior `ln f(x)`."""
+    uses: Array
+    """Shape (members, terms): which terms each member needs."""
     log_prior: Array
-    has_edge: Array
+    edges: Array
+    """Shape (members, 2): whether each has a lower and an upper wall."""
     convex: Array
     """Shape (members, 3): the terms whose multipliers must stay positive."""
     exponentials: int
@@ -120,16 +123,19 @@ def menu_for(finite_ends: int) -> Menu:
         fitted[place, : 1 + len(terms)] = [LINE + view, *(rows[term] for term in terms)]
         fixed[place, JACOBIAN] = -1 if view == LOG else 0
         fixed[place, [len(rows) + 2 * view + edge for edge in edges]] = -1
+    uses = fixed != 0
+    uses[:, :FIRST_CURVE] = uses[np.arange(len(members))[:, None], fitted] = True
     is_ramp, curve_view, centre, slope = map(np.array, zip(*curves, strict=True))
     return Menu(
         names=np.array([m.name for m in members]),
         view=np.array([m.view for m in members]),
         fitted=fitted,
         fixed=fixed,
+        uses=uses,
         log_prior=-np.array(
             [_TERM * len(m.terms) + _EDGE * len(m.edges) + m.extra_price for m in members]
         ),
-        has_edge=np.array([bool(m.edges) for m in members]),
+        edges=np.array([[LOWER in m.edges, UPPER in m.edges] for m in members]),
         convex=(fitted != CONSTANT)
         & (fitted != JACOBIAN)
         & np.array([[False] + [not m.edges] * (_MOST_TERMS - 1) for m in members]),

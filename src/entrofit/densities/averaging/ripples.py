@@ -13,49 +13,62 @@ from entrofit.densities.averaging.contest import Contest, weights_from
 from entrofit.densities.averaging.grid import Grid
 from entrofit.densities.averaging.shape import Ripples
 
-_MARGIN = 1.0
-_COSINES = 5.0
-_POWER = 2
-# Each fit's size, and the share of the cosines that it leaves nearly free.
-_SIZES = np.array([0.15, 0.4, 1.2, 0.1, 0.3, 0.9])[:, None]
-_BANDS = np.array([0.3, 0.3, 0.3, 0.7, 0.7, 0.7])[:, None]
-_PRICE = 2.0
+_COSINES = 6.5  # times the fifth root of the sample's size
+_MOST_COUNT = 1e7  # past it, ripples would follow the grid's own errors
+# Each fit's size, from just above the noise (0) to `_STRONG` (1), and its share of free cosines.
+_SIZES = np.array([0, 0.5, 1, 0, 0.5, 1])[:, None]
+_BANDS = np.array([0.2, 0.2, 0.2, 0.7, 0.7, 0.7])[:, None]
+_FAINT, _STRONG = 2.5, 2.5
+_PRICE = 0.5  # nats of log prior weight, against having no ripples
+_OCCAM = 0.87  # under 1, since the families have already spent the lowest cosines
 _LEAST_WEIGHT = 0.05
+_NONE = 1e12  # the precision that holds a coefficient at 0
 
 
 def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     """Correct the node probabilities `prior`; None if the sample gives no reason to."""
-    count = min(grid.count, 1e7)
+    count = min(grid.count, _MOST_COUNT)
     orders = np.arange(int(_COSINES * count**0.2) + 1)
-    low, high = grid.warp(grid.data[[0, -1]])
-    precisions = (1 + np.square(orders / (_BANDS * orders[-1]))) ** _POWER / np.square(_SIZES)
-    blank = Ripples(
-        grid.warp, (low + high) / 2, _MARGIN * (high - low) / 2, 0 * precisions, precisions, _SIZES
-    )
-    cosines = blank.cosines(grid.t)
+    sizes = (_FAINT / np.sqrt(count)) ** (1 - _SIZES) * _STRONG**_SIZES
+    precisions = (1 + np.square(orders / (_BANDS * orders[-1]))) ** 1.5 / np.square(sizes)
+    ripples = Ripples(grid.warp, grid.warped_range, 0 * precisions, precisions, np.empty(0))
+    cosines = ripples.cosines(grid.t)
     means = cosines @ grid.shares
-    contest = Contest(
-        cosines - means[:, None], np.log(prior), np.zeros(orders.size), precisions / count, count
-    )
+    features, variances = cosines - means[:, None], precisions / count
 
-    solution = contest.solve(blank.coefficients)
-    _, covariance = contest.moments(solution.point)
-    spread = np.sqrt(count / precisions)
-    occam = (
-        np.linalg.slogdet(np.eye(orders.size) + spread[:, :, None] * covariance * spread[:, None])[
-            1
-        ]
-        / 2
-    )
-    evidence = np.where(solution.status == 0, -count * solution.point.value - occam, -np.inf)
-    weights = weights_from(np.append(evidence - _PRICE, 0), _LEAST_WEIGHT)
-    kept = weights > 0
-    if not kept[:-1].any():
+    contest = Contest(features, np.log(prior), np.zeros(orders.size), variances, count)
+    # The prior's own moments tell whether any fit is worth making.
+    misfit = features @ prior
+    covariance = (features * prior) @ features.T - misfit[:, None] * misfit
+    if _expected_evidence(contest, misfit, covariance).max() < 0:
         return None
+
+    solution = contest.solve(ripples.coefficients)
+    covariances = contest.moments(solution.point)[1]
+    evidence = _expected_evidence(contest, 0.0, covariances) - count * solution.point.value - _PRICE
+    evidence[solution.status != 0] = -np.inf
+    weights = weights_from(np.append(evidence, 0), _LEAST_WEIGHT)
     coefficients = -solution.position
     coefficients[:, 0] = solution.position @ means - solution.point.log_norm
-    coefficients = np.vstack([coefficients, np.zeros(orders.size)])
-    precisions = np.vstack([precisions, np.full(orders.size, 1e12)])
+    kept = weights > 0
     return replace(
-        blank, coefficients=coefficients[kept], precisions=precisions[kept], weights=weights[kept]
+        ripples,
+        coefficients=np.vstack([coefficients, np.zeros(orders.size)])[kept],
+        precisions=np.vstack([precisions, np.full(orders.size, _NONE)])[kept],
+        weights=weights[kept],
+    )
+
+
+def _expected_evidence(contest: Contest, misfit: Array | float, covariance: Array) -> Array:
+    """What each fit gains from removing `misfit`, less the cost of its freedom (Laplace's)."""
+    # Bordered with the misfit, one Cholesky factor holds the determinant and the decrement.
+    fits, size = contest.variances.shape
+    bordered = np.empty((fits, size + 1, size + 1))
+    bordered[:, :-1, :-1], bordered[:, -1, :-1], bordered[:, -1, -1] = covariance, misfit, 1e30
+    np.einsum("...ii->...i", bordered)[:, :-1] += contest.variances
+    factor = np.linalg.cholesky(bordered)
+    roots = np.einsum("...ii->...i", factor)[:, :-1]
+    freedom = np.log(roots * roots / contest.variances).sum(axis=1)
+    return (
+        np.asarray(contest.count * np.square(factor[:, -1, :-1]).sum(axis=1) - _OCCAM * freedom) / 2
     )

@@ -38,11 +38,21 @@ class Terms:
         rows[CONSTANT], rows[JACOBIAN] = 1, axis.log_slope(t)
         rows[LINE:SQUARE] = both = views(axis, t)
         rows[SQUARE:JACOBIAN] = both * both
-        d = (both[self.view] - self.centre[:, None]) * self.slope[:, None]
-        first_ramp, ramps = FIRST_CURVE + self.exponentials, d[self.exponentials :]
-        rows[FIRST_CURVE:first_ramp] = floored_exp(np.minimum(d[: self.exponentials], 200))
-        rows[first_ramp:] = (np.sqrt(ramps * ramps + 0.25) + ramps) / 2
+        # In place: fresh arrays of this size cost more than the arithmetic.
+        d = np.subtract(both[self.view], self.centre[:, None], out=rows[FIRST_CURVE:])
+        d *= self.slope[:, None]
+        powers, ramps = d[: self.exponentials], d[self.exponentials :]
+        np.exp(powers.clip(-200, 200, out=powers), out=powers)
+        root = ramps * ramps
+        root += 0.25
+        ramps += np.sqrt(root, out=root)
+        ramps /= 2
         return rows
+
+    def only(self, kept: Array) -> "Terms":
+        """The fixed rows, and the curves that the mask `kept` selects."""
+        exponentials = int(kept[: self.exponentials].sum())
+        return Terms(exponentials, self.view[kept], self.centre[kept], self.slope[kept])
 
 
 @dataclass(frozen=True)
@@ -50,8 +60,7 @@ class Ripples:
     """Smooth corrections: cosines of the warped `t`, which level off beyond the data."""
 
     warp: Warp
-    middle: float
-    half_range: float
+    warped_range: tuple[float, float]
     coefficients: Array
     """Shape (fits, cosines), the constant first. Each row is the logarithm of one factor."""
     precisions: Array
@@ -59,7 +68,8 @@ class Ripples:
     weights: Array
 
     def cosines(self, t: Array) -> Array:
-        place = (self.warp(t) - self.middle) / self.half_range
+        low, high = self.warped_range
+        place = (self.warp(t) - (low + high) / 2) * (2 / (high - low))
         angle = np.pi / 2 * (1 + place / np.sqrt(np.sqrt(1 + np.square(place * place))))
         return np.asarray(np.cos(np.arange(self.coefficients.shape[1])[:, None] * angle))
 
@@ -86,9 +96,7 @@ class Average:
 def log_mixture(weights: Array, logs: Array) -> Array:
     """`ln(weights @ exp(logs))`."""
     top = logs.max(axis=0)
-    return np.asarray(top + np.log(weights @ floored_exp(logs - top)))
-
-
-def floored_exp(logs: Array) -> Array:
-    """`exp`, kept clear of underflow, where it runs many times slower."""
-    return np.asarray(np.exp(np.maximum(logs, -200)))
+    relative = logs - top
+    # Near underflow, `exp` runs many times slower.
+    np.exp(np.maximum(relative, -200, out=relative), out=relative)
+    return np.asarray(top + np.log(weights @ relative))

@@ -43,7 +43,9 @@ def tapered(average: Average, grid: Grid) -> Average:
 def _ramp(average: Average, grid: Grid, side: int) -> tuple[int, float, float]:
     """An exponential end, or else just enough steepening to reach the demanded tail index."""
     axis, per_log = grid.axis, grid.axis.rate or 1.0
-    start = side * _START * max(side * float(axis.offset(grid.data[0 if side < 0 else -1])), 1.0)
+    start = (
+        side * _START * max(side * float(axis.offset(grid.extremes[0 if side < 0 else -1])), 1.0)
+    )
     lightest = _lightest_index(grid, side)
     if lightest < _HEAVY:
         indices = _tail_indices(average, grid, side)
