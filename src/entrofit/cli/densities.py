@@ -1,0 +1,267 @@
+"""The commands `density`, `moments` and `laplace`."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+import entrofit as ef
+from entrofit.cli.rows import Rows
+from entrofit.cli.sheet import Sheet
+from entrofit.cli.task import Estimate, Result, Task
+from entrofit.cli.text import counted, figure, listed, percent, quoted
+from entrofit.core.arrays import Array
+from entrofit.core.summary import Summary, Table
+
+if TYPE_CHECKING:
+    from entrofit.plots.panels import Panel
+
+_USUAL_QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DensityTask(Task):
+    """What is asked of a density, however it was fitted."""
+
+    quantiles: tuple[float, ...] = ()
+    exceeds: tuple[float, ...] = ()
+    tail_means: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not np.isfinite([*self.quantiles, *self.exceeds, *self.tail_means, self.level]).all():
+            raise ValueError("--quantile, --exceed, --tail-mean and --level need finite numbers.")
+
+    @abstractmethod
+    def density(self, rows: Rows) -> ef.Density: ...
+
+    @property
+    def variable(self) -> str:
+        return self.inputs[0] if self.inputs else "X"
+
+    @property
+    def _quantiles(self) -> list[float]:
+        return sorted(set(self.quantiles or _USUAL_QUANTILES))
+
+    def fit(self, rows: Rows) -> Result:
+        density = self.density(rows)
+        q, x, beyond = self._quantiles, sorted(set(self.exceeds)), sorted(set(self.tail_means))
+        quantiles = self._answers(density, q, density.ppf, density.quantile_interval)
+        chances = self._answers(density, x, density.sf, density.sf_interval)
+        tail_means = {p: float(density.tail_mean(p)) for p in beyond}
+        record = {
+            "n": len(rows),
+            "support": density.support(),
+            "atom": density.atom,
+            "mean": density.mean(),
+            "std": density.std(),
+            "quantiles": {_key(at): row[0] for at, row in quantiles.items()},
+            "exceedance": {_key(at): row[0] for at, row in chances.items()},
+            "tail_means": {_key(at): value for at, value in tail_means.items()},
+        } | self._uncertainty(density, quantiles, chances)
+        estimates = [
+            *(Estimate(f"{percent(at)} quantile", *row) for at, row in quantiles.items()),
+            *(Estimate(f"P({self.variable} > {_key(at)})", *row) for at, row in chances.items()),
+            *(Estimate(f"mean beyond {percent(at)}", value) for at, value in tail_means.items()),
+        ]
+        return Result(density, estimates, record, rows.row_numbers)
+
+    def _answers(
+        self, density: ef.Density, at: list[float], value: Any, interval: Any
+    ) -> dict[float, list[float]]:
+        """`[value]` at each point, or `[value, lower, upper]` for a sample."""
+        if not at:
+            return {}
+        ends = () if density.sample is None else interval(at, self.level)
+        return dict(zip(at, np.column_stack([value(at), *ends]).tolist(), strict=True))
+
+    @abstractmethod
+    def _uncertainty(
+        self, density: ef.Density, quantiles: dict[float, Any], chances: dict[float, Any]
+    ) -> dict[str, Any]: ...
+
+    def summary(self, result: Result) -> Summary:
+        width = 2 if result.fit.sample is None else 3
+        header = ["", "estimate", f"{percent(self.level)} interval"][:width]
+        rows = [[one.label, one.text, one.interval_text][:width] for one in result.estimates]
+        summary: Summary = result.fit.summary()
+        tables = [Table("Estimates", header, rows), *summary.tables[1:]]
+        return replace(summary, title=self.title, tables=tables)
+
+    def headline(self, result: Result) -> str:
+        q, count = self._quantiles[-1], len(self._quantiles)
+        if self.exceeds and not self.quantiles:
+            one = result.estimates[count + len(set(self.exceeds)) - 1]
+            text = f"{self.variable} exceeds {_key(max(self.exceeds))} with probability {one.text}"
+        else:
+            one = result.estimates[count - 1]
+            side, chance = ("exceeds", 1 - q) if q >= 0.5 else ("stays under", q)
+            text = f"With probability {percent(chance)}, {self.variable} {side} {one.text}"
+        interval = f" ({percent(self.level)} interval: {one.interval_text})"
+        median, mean, std = result.fit.median(), result.record["mean"], result.record["std"]
+        return (
+            f"{text}{interval if one.has_interval else ''}. "
+            f"The median is {figure(median, std / 10)}, and the mean {figure(mean, std / 10)}."
+        )
+
+    def panels(self, result: Result) -> list["Panel"]:
+        from entrofit.plots.densities import density_panels
+
+        asked = [1 - self._quantiles[-1], *result.record["exceedance"].values()]
+        rarest = float(np.clip(min(asked) / 2, 1e-12, 1e-3))
+        return density_panels(result.fit, self.variable, self.level, rarest)
+
+
+def _key(number: float) -> str:
+    return repr(number).removesuffix(".0")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleTask(_DensityTask):
+    column: str | None = None
+    weights: str | None = None
+    support: tuple[float, float] | None = None
+
+    @property
+    def wanted(self) -> list[str]:
+        return [name for name in (self.column, self.weights) if name is not None]
+
+    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
+        named = super().choose(sheet, free)
+        return named if self.column is not None else [only_column(sheet, free), *named]
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return self.names[:1]
+
+    @property
+    def title(self) -> str:
+        return f"Distribution of {self.variable}"
+
+    def density(self, rows: Rows) -> ef.Density:
+        x, *weights = rows.values.T
+        if self.support is not None and self.support[0] < self.support[1]:
+            outside = (x < self.support[0]) | (x > self.support[1])
+            self._refuse(rows, outside, 0, "lies outside --support")
+        if weights:
+            self._refuse(rows, weights[0] < 0, 1, "is a negative weight")
+        return ef.from_sample(x, support=self.support, weights=weights[0] if weights else None)
+
+    def _refuse(self, rows: Rows, bad: Array, column: int, fault: str) -> None:
+        if bad.any():
+            raise ValueError(
+                f"Row {rows.row_numbers[bad][0]}, column {quoted(self.names[column])}: "
+                f"{rows.values[bad, column][0]:.12g} {fault}."
+            )
+
+    def _uncertainty(
+        self, density: ef.Density, quantiles: dict[float, Any], chances: dict[float, Any]
+    ) -> dict[str, Any]:
+        return {
+            "level": self.level,
+            "quantile_intervals": {_key(at): row[1:] for at, row in quantiles.items()},
+            "exceedance_intervals": {_key(at): row[1:] for at, row in chances.items()},
+        }
+
+    @property
+    def assumptions(self) -> list[str]:
+        return [
+            "The values are independent draws from one distribution, with no trend or shift.",
+            "The support was given."
+            if self.support
+            else "No support was given, so values below 0 are possible only if some were seen.",
+            "No family of distributions was chosen: the fit averages several maximum-entropy "
+            "densities, each weighted by how well it explains the data.",
+            "The intervals show what a sample of this size leaves open. Far beyond the largest "
+            "value they also rest on the tail keeping its shape.",
+        ]
+
+
+def only_column(sheet: Sheet, free: Sequence[int]) -> int:
+    if len(free) != 1:
+        raise ValueError(
+            f"{sheet.source} has {counted(len(free), 'column')} of numbers to choose from. "
+            f"Name one with --column: {listed(map(sheet.label, free or range(len(sheet.names))))}."
+        )
+    return free[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TableTask(_DensityTask):
+    """A fit to a table of expectations, under the column `argument`."""
+
+    needs_every_row = "Every row of this table is needed. Fill it in, or remove the row."
+    argument: ClassVar[str]
+
+    @property
+    def wanted(self) -> list[str]:
+        return [self.argument, "value"]
+
+    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
+        errors = [sheet.find(name) for name in ("error", "errors") if sheet.has(name)]
+        return super().choose(sheet, free) + errors[:1]
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return ()
+
+    def _tables(self, rows: Rows) -> tuple[dict[float, float], dict[float, float] | None]:
+        """The values, and their errors if there are any."""
+        at, values, *errors = rows.values.T.tolist()
+        seen: dict[float, int] = {}
+        for point, row in zip(at, rows.row_numbers, strict=True):
+            if seen.setdefault(point, row) != row:
+                raise ValueError(
+                    f"Rows {seen[point]} and {row} both have {self.argument} {_key(point)}. "
+                    "Keep one, or tell them apart with --by."
+                )
+        table = dict(zip(at, values, strict=True))
+        return table, dict(zip(at, errors[0], strict=True)) if errors else None
+
+    def _uncertainty(
+        self, density: ef.Density, quantiles: dict[float, Any], chances: dict[float, Any]
+    ) -> dict[str, Any]:
+        return {
+            "entropy": density.entropy(),
+            "exponents": density.exponents,
+            "multipliers": density.multipliers,
+        }
+
+    @property
+    def assumptions(self) -> list[str]:
+        return [
+            "The values are matched to within their errors."
+            if len(self.names) > 2
+            else "The values are exact. If they were rounded or estimated, add a column `error`.",
+            "Of all distributions on this support that agree with them, this one has the most "
+            "entropy. Others agree too, and differ from it most in the far tail.",
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MomentsTask(_TableTask):
+    argument = "order"
+    support: tuple[float, float]
+
+    @property
+    def title(self) -> str:
+        return "Distribution from its moments"
+
+    def density(self, rows: Rows) -> ef.Density:
+        table, errors = self._tables(rows)
+        return ef.from_moments(table, support=self.support, errors=errors)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaplaceTask(_TableTask):
+    argument = "s"
+    atom: float | None = None
+
+    @property
+    def title(self) -> str:
+        return "Distribution from its Laplace transform"
+
+    def density(self, rows: Rows) -> ef.Density:
+        table, errors = self._tables(rows)
+        return ef.from_laplace(table, atom=self.atom, errors=errors)

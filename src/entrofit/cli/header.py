@@ -1,0 +1,61 @@
+"""Finding the row of column names among titles, export details and units."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from entrofit.cli.grid import Grid
+from entrofit.cli.numbers import is_number, is_word, mostly_numbers
+
+# The header is looked for in this many rows at the top; in a very wide file, in fewer.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 300, 20, 10_000
+
+
+def name_key(name: str) -> str:
+    """What two spellings of a column's name have in common."""
+    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
+
+
+def find_header(grid: Grid, wanted: Sequence[str]) -> int | None:
+    """The place of the header in `grid`, or None if the numbers come first.
+
+    The names that the user asked for show it best, even where other names are numbers.
+    """
+    count = int(np.searchsorted(grid.starts, _MOST_CELLS).clip(_FEWEST_ROWS, _MOST_ROWS))
+    top = [grid.row(index) for index in range(min(count, len(grid)))]
+    named = _row_with_names(top, wanted) if wanted else None
+    return _row_above_numbers(top, grid) if named is None else named
+
+
+def _row_with_names(top: list[list[str]], wanted: Sequence[str]) -> int | None:
+    keys, found = set(map(name_key, wanted)), []
+    for index, row in enumerate(top):
+        if keys <= set(map(name_key, row)):
+            found.append(index)
+        if all(map(is_number, wanted)) and any(map(is_number, row)):
+            break  # further down, such a name would be a value
+    # A title may repeat a name, but fills fewer cells.
+    return max(found, key=lambda i: (sum(map(bool, top[i])), wanted[0] in top[i]), default=None)
+
+
+def _row_above_numbers(top: list[list[str]], grid: Grid) -> int | None:
+    columns = zip_longest(*(row for row in top if any(map(is_number, row))), fillvalue="")
+    numeric = {place for place, cells in enumerate(columns) if mostly_numbers(cells)}
+    names = []
+    for row in top:
+        cells = [cell for place, cell in enumerate(row) if place in numeric]
+        if any(map(is_number, cells)) and not any(map(is_word, cells)):
+            break
+        # A value such as "<5" is a word, but no name.
+        names.append(sum(is_word(cell) and bool(re.search(r"[^\W\d]", cell)) for cell in cells))
+    if not any(names):
+        return None if numeric else 0
+    header = max(range(len(names)), key=lambda index: (names[index], index))
+    # In one column, a lone word right above is more likely a name over a mistyped value.
+    touches = header and grid.row_numbers[header] - grid.row_numbers[header - 1] == 1
+    if touches and len(top[header]) == 1 and top[header - 1][0].isidentifier():
+        return header - 1
+    return header

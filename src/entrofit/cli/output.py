@@ -1,0 +1,96 @@
+"""Where results go: the terminal, JSON, CSV and files."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import entrofit as ef
+from entrofit.cli.outcomes import Outcome
+from entrofit.cli.text import inert, tell, visible
+from entrofit.core.files import write_atomically
+from entrofit.core.summary import Cell, Summary, Table
+
+_PICTURE_FORMATS = (".png", ".svg", ".pdf")
+
+
+@dataclass(frozen=True)
+class Destinations:
+    as_json: bool
+    as_csv: bool
+    save: str | None
+    report: str | None
+    plot: str | None
+
+    def check(self, source: Path) -> None:
+        """Refuse now what would fail, or destroy a file, after a long fit."""
+        if self.as_json and self.as_csv:
+            raise ValueError("Use --json or --csv, not both.")
+        if self.plot is not None and Path(self.plot).suffix.lower() not in _PICTURE_FORMATS:
+            raise ValueError(f"--plot needs a name that ends in {', '.join(_PICTURE_FORMATS)}.")
+        taken = [source.resolve()]
+        for name in filter(None, (self.save, self.report, self.plot)):
+            path = Path(name).resolve()
+            if path in taken:
+                raise ValueError(f"{name} is named twice, and would be overwritten.")
+            if not path.parent.is_dir():
+                raise ValueError(f"Cannot write {name}: its folder does not exist.")
+            taken.append(path)
+
+    def write(self, outcome: Outcome, notes: Sequence[str]) -> None:
+        if self.save:
+            ef.save(outcome.fit, self.save, metadata=outcome.metadata)
+            tell(f"Saved the fit as {self.save}.")
+        if self.report:
+            from entrofit.cli.report import page
+
+            write_atomically(self.report, page(outcome, notes).encode())
+            tell(f"Wrote the report {self.report}.")
+        if self.plot:
+            from entrofit.plots.panels import rendered
+
+            write_atomically(self.plot, rendered(outcome.panels(), Path(self.plot).suffix[1:]))
+            tell(f"Wrote the picture {self.plot}.")
+        if self.as_json:
+            print(json.dumps(_strict(outcome.record), indent=2, allow_nan=False))
+        elif self.as_csv:
+            write_csv([csv_cell(cell) for cell in row] for row in outcome.csv_rows())
+        else:
+            print(_for_terminal(outcome.summary))
+
+
+def _for_terminal(summary: Summary) -> Summary:
+    """The facts and the answer. Further tables are left to the report."""
+
+    def cells(row: Iterable[Cell]) -> list[Any]:
+        return [visible(cell) if isinstance(cell, str) else cell for cell in row]
+
+    answer = summary.tables[0]
+    table = Table(visible(answer.title), cells(answer.header), list(map(cells, answer.rows)))
+    facts = [(name, value) for name, value in map(cells, summary.facts)]
+    return Summary(visible(summary.title), facts, [table], cells(summary.notes))
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, so null stands for it."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    return list(map(_strict, value)) if isinstance(value, list | tuple | np.ndarray) else value
+
+
+def csv_cell(cell: Cell) -> Cell:
+    if isinstance(cell, str):
+        return inert(cell)
+    return "" if math.isnan(cell) else cell
+
+
+def write_csv(rows: Iterable[Sequence[Cell]]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)

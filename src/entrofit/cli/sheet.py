@@ -1,0 +1,228 @@
+"""The one reader: a file as named columns, from which numbers are taken or a cell is blamed."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+
+import numpy as np
+
+from entrofit.cli.grid import MOST_CELLS, Grid, Source, check_size, grids
+from entrofit.cli.header import find_header, name_key
+from entrofit.cli.numbers import (
+    MARK_NAMES,
+    first_with_mark,
+    is_number,
+    is_word,
+    mostly_numbers,
+    numbers,
+)
+from entrofit.cli.text import counted, listed, quoted, rows_named
+from entrofit.cli.totals import totals_row
+from entrofit.core.arrays import Array
+
+_JUDGED_CELLS = 60  # spread over a column, enough to tell numbers from text
+
+
+class _NoTableError(ValueError):
+    """This reading of the file does not hold the table, but another may."""
+
+
+@dataclass
+class Sheet:
+    """Rows under column names. `notes` gathers what the user should hear about the reading."""
+
+    source: Source
+    names: list[str]
+    body: Grid
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(name_key(name), []).append(place)
+        return places
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._places
+
+    def find(self, name: str) -> int:
+        """The place of the column `name`, in any letter case."""
+        alike = self._places.get(name_key(name), [])
+        places = [place for place in alike if self.names[place] == name] or alike
+        if len(places) > 1:
+            raise ValueError(
+                f"Columns {places[0] + 1} and {places[1] + 1} are both called {quoted(name)}. "
+                "Rename one."
+            )
+        if not places:
+            close = get_close_matches(name, self.names, n=1)
+            raise _NoTableError(
+                f"{self.source} has no column {quoted(name)}. "
+                + (f"Did you mean {quoted(close[0])}? " if close else "")
+                + f"It has {listed(map(quoted, filter(None, self.names)))}."
+            )
+        return places[0]
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The named columns that hold mostly numbers."""
+        return [
+            place
+            for place, name in enumerate(self.names)
+            if name and mostly_numbers(self._some_cells(place))
+        ]
+
+    def _some_cells(self, place: int) -> list[str]:
+        spread = self.body[:: len(self.body) // _JUDGED_CELLS + 1].column(place)
+        if any(map(is_number, spread)) or any(map(is_word, spread)):
+            return spread
+        filled = [cell for cell in set(self.body.column(place)) if is_number(cell) or is_word(cell)]
+        return sorted(filled)[:: len(filled) // _JUDGED_CELLS + 1]
+
+    def text(self, place: int) -> list[str]:
+        return [cell.strip() for cell in self.body.column(place)]
+
+    def numbers(self, places: Sequence[int]) -> Array:
+        """These columns side by side, with NaN where a value is missing."""
+        columns = {place: self.body.column(place) for place in places}
+        mark = self.source.decimal or self._decimal_mark(columns)
+        values = np.column_stack([numbers(columns[place], mark) for place in places])
+        words = np.isinf(values)
+        clean = {place for place, bad in zip(places, words.any(axis=0), strict=True) if not bad}
+        others = (place for place in range(len(self.names)) if place not in clean)
+        row = totals_row(values, map(self.body.column, others))
+        if row is not None:
+            place = places[int(np.isfinite(values[row]).argmax())]
+            raise ValueError(
+                f"{self._cell(row, place)} looks like a total or a summary of other rows "
+                f"({quoted(' '.join(self.body.row(row)))}). Remove the row; if it is data, move it."
+            )
+        if words.any():
+            row, column = np.argwhere(words)[0].tolist()
+            raise ValueError(
+                f"{self._cell(row, places[column])} is not a number"
+                + (f" with a decimal {MARK_NAMES[mark]}" if self.source.decimal else "")
+                + ". Correct it, or leave the cell empty if the value is missing."
+            )
+        if mark == ",":
+            self.notes.append("Numbers have a decimal comma.")
+        return values
+
+    def _cell(self, row: int, place: int) -> str:
+        cell = self.body[row : row + 1].column(place)[0].strip()
+        return f"Row {self.body.row_numbers[row]}, column {self.label(place)}: {quoted(cell)}"
+
+    def label(self, place: int) -> str:
+        return quoted(self.names[place]) if self.names[place] else str(place + 1)
+
+    def _decimal_mark(self, columns: dict[int, list[str]]) -> str:
+        """The columns in use decide. Only if they leave a doubt are the others asked."""
+        settled = self._marks(columns.items(), only=True)
+        if len(settled) > 1:
+            raise ValueError(
+                f"{settled[',']} has a decimal comma. {settled['.']} has a decimal point. "
+                "Use one mark throughout, or name it with --decimal."
+            )
+        doubtful = {} if settled else self._marks(columns.items(), only=False)
+        if doubtful and self.body.separator != ",":
+            rest = (place for place in self.numeric if place not in columns)
+            settled = self._marks(((place, self.body.column(place)) for place in rest), only=True)
+            if len(settled) != 1:
+                raise ValueError(
+                    f"{next(iter(doubtful.values()))} may have a decimal mark or a thousands mark, "
+                    "and no other cell settles it. Add --decimal point or --decimal comma."
+                )
+        return next(iter(settled), ".")
+
+    def _marks(self, columns: Iterable[tuple[int, list[str]]], only: bool) -> dict[str, str]:
+        """For each mark, the first cell that can be read under it or, with `only`, needs it."""
+        found: dict[str, str] = {}
+        for place, cells in columns:
+            for mark in sorted(MARK_NAMES.keys() - found.keys()):
+                # Outside a semicolon file, 1.690 is simply 1.69.
+                plain = mark == "." and self.body.separator != ";"
+                row = first_with_mark(cells, mark, only and not plain)
+                if row is not None:
+                    found[mark] = self._cell(row, place)
+        return found
+
+
+def read_sheet(source: Source, wanted: Sequence[str] = ()) -> Sheet:
+    """Return the first table in `source` that has numbers and the `wanted` columns."""
+    errors = []
+    for grid in grids(source):
+        try:
+            return _sheet(source, grid, wanted)
+        except _NoTableError as error:
+            errors.append(error)
+    raise errors[0] if errors else ValueError(f"{source} has no visible sheet.")
+
+
+def _sheet(source: Source, grid: Grid, wanted: Sequence[str]) -> Sheet:
+    if not len(grid):
+        raise _NoTableError(f"{source} ({grid.description}) is empty.")
+    header = find_header(grid, wanted)
+    sheet = _unnamed(source, grid) if header is None else _named(source, grid, header)
+    check_size(source, len(sheet.body) * len(sheet.names), MOST_CELLS, "cells")
+    for name in wanted:
+        sheet.find(name)
+    if not sheet.numeric and not (wanted and len(sheet.body)):
+        example = f" Its last row is {quoted(' '.join(grid.row(-1)))}."
+        raise _NoTableError(f"{source} ({grid.description}) has no column of numbers.{example}")
+    _check_widths(sheet)
+    rows = counted(len(sheet.body), "row")
+    sheet.notes.insert(0, f"Read {rows} from {source} ({grid.description}).")
+    return sheet
+
+
+def _named(source: Source, grid: Grid, header: int) -> Sheet:
+    names, body, notes = grid.row(header), grid[header + 1 :], []
+    if header:
+        notes.append(
+            f"The column names are in row {grid.row_numbers[header]}. Skipped "
+            f"{counted(header, 'row')} above it, from {quoted(' '.join(grid.row(0)))}."
+        )
+    if len(body) > 1 and not any(map(is_number, first := body.row(0))):
+        under = zip(first, body.row(1), strict=False)
+        if sum(is_word(unit) and is_number(value) for unit, value in under) > 1:
+            notes.append(f"Skipped the units in row {body.row_numbers[0]}: {listed(first)}.")
+            body = body[1:]
+    return Sheet(source, names, body, notes)
+
+
+def _unnamed(source: Source, grid: Grid) -> Sheet:
+    """Only one column may go without a name."""
+    top = [grid.row(index) for index in range(min(len(grid), _JUDGED_CELLS))]
+    filled = {place for row in top for place, cell in enumerate(row) if cell}
+    if len(filled) > 1:
+        raise _NoTableError(
+            f"{source} has several columns but no header. Add a first row of column names."
+        )
+    # 1871,1120 may be two columns, unless some other row is like 12 or 3,05.
+    if source.decimal is None and all(re.fullmatch(r"-?\d+,([1-9]\d*|0)", row[0]) for row in top):
+        raise ValueError(
+            f"Row {grid.row_numbers[0]}, column 1: {quoted(top[0][0])} may be one number or two. "
+            "Add --decimal comma if it is one, or else a first row of column names."
+        )
+    names = [""] * max(filled, default=0) + ["value"]
+    return Sheet(source, names, grid, ['There is no header, so the column is called "value".'])
+
+
+def _check_widths(sheet: Sheet) -> None:
+    """A row with too many cells has a separator inside one, which shifts those after it."""
+    width, body = len(sheet.names), sheet.body
+    for row in np.flatnonzero(body.widths > width).tolist():
+        if any(body.row(row)[width:]):
+            # One column with decimal commas arrives like this, and is read again.
+            raise (_NoTableError if width == 1 else ValueError)(
+                f"Row {body.row_numbers[row]} has {body.widths[row]} cells, but the header has "
+                f"{width}. Name every column, and quote any cell that holds the separator."
+            )
+    short = body.row_numbers[body.widths < len(np.trim_zeros(list(map(bool, sheet.names)), "b"))]
+    if short.size:
+        sheet.notes.append(
+            f"Shorter than the header, so the last cells count as empty: {rows_named(short)}."
+        )

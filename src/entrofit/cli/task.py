@@ -1,0 +1,99 @@
+"""What every fitting command is: a choice of columns, a fit, and a description of its result."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from entrofit.cli.rows import Rows
+from entrofit.cli.sheet import Sheet
+from entrofit.cli.text import figure
+from entrofit.core.arrays import Array
+from entrofit.core.summary import Summary
+
+if TYPE_CHECKING:
+    from entrofit.plots.panels import Panel
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One figure of the answer. Its interval is NaN where the fit gives none."""
+
+    label: str
+    value: float
+    lower: float = math.nan
+    upper: float = math.nan
+
+    @property
+    def has_interval(self) -> bool:
+        return not math.isnan(self.lower)
+
+    def _figure(self, value: float) -> str:
+        return figure(value, self.upper - self.lower)
+
+    @property
+    def text(self) -> str:
+        return self._figure(self.value)
+
+    @property
+    def interval_text(self) -> str:
+        ends = map(self._figure, (self.lower, self.upper))
+        return " to ".join(ends) if self.has_interval else ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A fit and its answer. `record` is what `--json` prints."""
+
+    fit: Any
+    estimates: list[Estimate]
+    record: dict[str, Any]
+    row_numbers: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    """A command with its options. `names` are the columns in use, as the file spells them."""
+
+    needs_every_row: ClassVar[str] = ""
+    """The reason, if a row with a missing value cannot simply be left out."""
+
+    names: tuple[str, ...] = ()
+    level: float = 0.9
+
+    @property
+    @abstractmethod
+    def wanted(self) -> Sequence[str]:
+        """The column names that the file must have."""
+
+    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
+        """The places of the columns to read. `free` are those with numbers and no other role."""
+        return [sheet.find(name) for name in self.wanted]
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Sequence[str]:
+        """The columns that `predict` will look for."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def fit(self, rows: Rows) -> Result: ...
+
+    @abstractmethod
+    def summary(self, result: Result) -> Summary:
+        """The answer is its first table."""
+
+    @abstractmethod
+    def headline(self, result: Result) -> str:
+        """The answer in a sentence or two."""
+
+    @property
+    @abstractmethod
+    def assumptions(self) -> Sequence[str]: ...
+
+    @abstractmethod
+    def panels(self, result: Result) -> list["Panel"]: ...

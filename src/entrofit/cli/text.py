@@ -1,0 +1,65 @@
+"""Wording, and keeping the user's text harmless wherever it is written."""
+
+import math
+import re
+import sys
+from collections.abc import Collection, Iterable
+
+# Control characters drive a terminal, and direction marks reorder the figures beside them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_LONGEST_QUOTE, _MOST_LISTED = 60, 12
+
+
+def visible(text: str) -> str:
+    """`text` on one line, with control characters spelled out."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def tell(note: str) -> None:
+    print(visible(note), file=sys.stderr)
+
+
+def inert(cell: str) -> str:
+    """A text cell that a spreadsheet will not run as a formula."""
+    formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+    return ("'" if formula and not re.fullmatch(r"[+-][\d.]+", cell) else "") + visible(cell)
+
+
+def quoted(text: str) -> str:
+    text = text.strip()
+    return f'"{text[:_LONGEST_QUOTE]}{"..." if len(text) > _LONGEST_QUOTE else ""}"'
+
+
+def listed(items: Iterable[str]) -> str:
+    items = list(filter(None, items))
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rows_named(row_numbers: Iterable[int]) -> str:
+    names = list(map(str, row_numbers))
+    return ("row " if len(names) == 1 else "rows ") + listed(names)
+
+
+def with_missing_values(row_numbers: Collection[int]) -> str:
+    return f"{counted(len(row_numbers), 'row')} with missing values: {rows_named(row_numbers)}"
+
+
+def percent(probability: float) -> str:
+    return f"{100 * probability:.10g}%"
+
+
+def figure(value: float, doubt: float = math.nan) -> str:
+    """`value` down to the second digit of its `doubt`, but to three digits at least."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value + 0:g}"
+    size = math.floor(math.log10(abs(value)))
+    digits = size - math.floor(math.log10(doubt)) + 2 if 0 < doubt < math.inf else 6
+    digits = min(max(digits, 3), 15)
+    if not -5 < size < 12:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(digits - 1 - size, 0)}f}"

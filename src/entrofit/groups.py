@@ -1,0 +1,127 @@
+"""The same fit for many groups: in this process, in several, or on a Dask cluster."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import joblib
+
+Key = TypeVar("Key")
+Data = TypeVar("Data")
+Fit = TypeVar("Fit")
+
+# Batches hide the cost of a task. Many small ones keep every worker busy to the end.
+_BATCHES_PER_WORKER, _LARGEST_BATCH = 16, 64
+# What joblib and Dask raise when a task takes its process down. Dask may not be installed.
+_DEATHS = ("TerminatedWorkerError", "KilledWorker")
+# Finding one fatal group takes about ten restarts. After this many, the cause is not one group.
+_MOST_DEATHS = 50
+
+
+def fit_groups(
+    fit: Callable[[Data], Fit],
+    groups: Mapping[Key, Data],
+    *,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> dict[Key, Fit | Exception]:
+    """Return `{key: fit(data)}`, in the order of `groups`. A failed group maps to its exception.
+
+    Parameters
+    ----------
+    fit : callable
+        Takes one group's data. For an estimator: `lambda data: EntropyRegressor().fit(*data)`.
+    groups : mapping
+        `{key: data}`, or pairs of them, such as a pandas `groupby`.
+    n_jobs : int, optional
+        The number of processes, as in joblib: -1 is one per core. Inside
+        `joblib.parallel_config(backend="dask")`, the work goes to the Dask cluster.
+    progress : bool
+        Show a bar on standard error.
+
+    Examples
+    --------
+    >>> import entrofit as ef
+    >>> fits = ef.fit_groups(ef.from_sample, {"weir": [3.1, 4.7, 2.2, 9.0, 5.5], "ford": []})
+    >>> [type(fit).__name__ for fit in fits.values()]
+    ['Density', 'ValueError']
+    """
+    if not callable(fit):
+        raise TypeError(f"fit must be a function of one group's data, not {type(fit).__name__}.")
+    data = dict(groups.items() if hasattr(groups, "items") else iter(groups))  # type: ignore[arg-type]
+    items, results = list(data.values()), dict[int, Fit | Exception]()
+    with _progress_bar(len(items), progress) as advance:
+        for batch in _surviving(fit, items, n_jobs):
+            results.update(batch)
+            advance(len(batch))
+    return {key: results[index] for index, key in enumerate(data)}
+
+
+def _surviving(
+    fit: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None
+) -> Iterator[dict[int, Any]]:
+    """Yield results by place. When a process dies, halve the rest until its group stands alone."""
+    parts, deaths = [list(range(len(items)))], 0
+    while parts:
+        unfinished = dict.fromkeys(parts.pop())
+        try:
+            for batch in _batches(fit, [(index, items[index]) for index in unfinished], n_jobs):
+                for index in batch:
+                    del unfinished[index]
+                yield batch
+        except Exception as error:
+            if type(error).__name__ not in _DEATHS:
+                raise
+            rest, deaths = list(unfinished), deaths + 1
+            if len(rest) > 1 and deaths < _MOST_DEATHS:
+                parts += [rest[len(rest) // 2 :], rest[: len(rest) // 2]]
+            else:
+                yield dict.fromkeys(rest, error)
+
+
+def _batches(
+    fit: Callable[[Any], Any], items: list[tuple[int, Any]], n_jobs: int | None
+) -> Iterator[dict[int, Any]]:
+    parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
+    workers = joblib.effective_n_jobs(parallel.n_jobs)
+    size = min(len(items) // (workers * _BATCHES_PER_WORKER) + 1, _LARGEST_BATCH)
+    # In a list, the data travel with their task. Dask would scatter a bare array to one worker,
+    # and lose it if that worker died.
+    task, starts = joblib.delayed(_fit_batch), range(0, len(items), size)
+    yield from parallel(task(fit, items[start : start + size], workers > 1) for start in starts)
+
+
+def _fit_batch(
+    fit: Callable[[Any], Any], items: list[tuple[int, Any]], remote: bool
+) -> dict[int, Any]:
+    results = {}
+    for index, data in items:
+        try:
+            results[index] = fit(data)
+        except Exception as error:
+            results[index] = _portable(error) if remote else error
+    return results
+
+
+def _portable(error: Exception) -> Exception:
+    """An exception that cannot be rebuilt from its pickle would break the whole pool."""
+    try:
+        copy.deepcopy(error)
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error
+
+
+@contextmanager
+def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    if not shown:
+        yield lambda count: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("Fitting groups", total=total)
+        yield lambda count: bar.advance(task, count)

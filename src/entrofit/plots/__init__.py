@@ -1,0 +1,1 @@
+"""Pictures of fits. They read only public members, and matplotlib loads only with them."""

@@ -1,0 +1,179 @@
+"""A density over its data, its tail, and its entropy path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from entrofit.plots.panels import ACCENT, DATA, FAINT, FIT, Panel, legend, plain, shown
+
+if TYPE_CHECKING:
+    from entrofit.core.density import Density
+
+_POINTS, _MOST_MARKS = 400, 300
+# With the 99.5% quantile this many medians out, a linear axis shows only a spike.
+_WIDE = 25
+
+
+def plot_density(density: "Density", ax: Axes | None = None) -> Axes | Figure:
+    """Draw the density on `ax` and return it; without one, return a figure of every panel."""
+    if ax is None:
+        return shown(density_panels(density))
+    _Picture(density).body(ax)
+    return ax
+
+
+def density_panels(
+    density: "Density", name: str = "x", level: float = 0.9, rarest: float = 1e-3
+) -> list[Panel]:
+    """The tail runs down to the probability `rarest` at least."""
+    picture = _Picture(density, name, level, rarest)
+    body, tail = "The fitted density.", "The probability of exceeding each value."
+    if density.sample is not None:
+        body = "The fitted density, over a histogram of the data."
+        tail += " Beyond the last observation it is an extrapolation, and the band widens."
+    panels = [Panel("Density", body, picture.body), Panel("Upper tail", tail, picture.tail)]
+    if len(density.entropy_path or {}) > 1:
+        caption = "Each moment lowers the entropy. Once it stops falling, more add nothing."
+        panels.append(Panel("Entropy path", caption, picture.path))
+    return panels
+
+
+@dataclass(frozen=True)
+class _Picture:
+    density: "Density"
+    name: str = "x"
+    level: float = 0.9
+    rarest: float = 1e-3
+
+    @cached_property
+    def _logarithmic(self) -> bool:
+        if self.density.shape is None or self.density.support()[0] < 0:
+            return False
+        median, top = self.density.continuous().ppf([0.5, 0.995])
+        return bool(top > _WIDE * median and self.density.support()[1] > 1)
+
+    def _spaced(self, lower: float, upper: float, count: int = _POINTS) -> Any:
+        return (np.geomspace if self._logarithmic else np.linspace)(lower, upper, count)
+
+    def _label(self, ax: Axes, y_label: str) -> None:
+        ax.set(xlabel=plain(self.name, 60), ylabel=y_label)
+        if self._logarithmic:
+            ax.set_xscale("log")
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+
+    def body(self, ax: Axes) -> None:
+        if self.density.shape is None:
+            values, masses = np.array(self.density.atoms).T
+            ax.vlines(values, 0, masses, FIT)
+            ax.plot(values, masses, "o", color=FIT)
+            self._label(ax, "Probability")
+        else:
+            self._curve(ax)
+        ax.set_ylim(bottom=0)
+
+    def _curve(self, ax: Axes) -> None:
+        lower, upper = self._body_range()
+        x = self._spaced(lower, upper, _POINTS + 2)[1:-1]
+        height = self.density.pdf(x) * (x if self._logarithmic else 1)
+        bars = 0.0 if self.density.sample is None else self._histogram(ax, lower, upper)
+        ax.plot(x, height, color=FIT, linewidth=2, label="Fit")
+        for at, mass in self.density.atoms:
+            ax.plot([], [], " ", label=f"{100 * mass:.3g}% at exactly {at:g}")
+        # A density that is infinite at an end must not flatten the rest.
+        top = min(height.max(), 2.5 * max(height[3:-3].max(), bars))
+        ax.set(xlim=(lower, upper), ylim=(0, 1.12 * max(top, bars) or 1))
+        self._label(ax, "Density of the logarithm" if self._logarithmic else "Density")
+        if self.density.sample is not None or self.density.atoms:
+            legend(ax)
+
+    def _body_range(self) -> tuple[float, float]:
+        """The bulk, with the data and the ends of the support where they are near it."""
+        lower, upper = self.density.continuous().ppf([0.003, 0.997])
+        ends = np.array(self.density.support())
+        values = ends[:0] if self.density.sample is None else self.density.sample.values
+        if self._logarithmic:
+            inside = np.append(values[values > 0], [max(lower, 1e-12 * upper), upper])
+            return float(inside.min()), float(inside.max())
+        width = upper - lower
+        near = values[(values > lower - width) & (values < upper + width)]
+        lower, upper = near.min(initial=lower), near.max(initial=upper)
+        margins = np.array([lower, upper]) + np.array([-0.03, 0.03]) * width
+        lower, upper = np.where(np.abs(ends - margins) < 0.15 * width, ends, margins)
+        return float(lower), float(upper)
+
+    def _histogram(self, ax: Axes, lower: float, upper: float) -> float:
+        """Draw the data, and return the height of the tallest bar."""
+        sample = self.density.sample
+        assert sample is not None
+        free = ~np.isin(sample.values, [at for at, _ in self.density.atoms])
+        values, weights = sample.values[free], sample.weights[free]
+        edges = self._edges(values, lower, upper, int(np.clip(4 * sample.size ** (1 / 3), 8, 60)))
+        widths = np.diff(np.log(edges) if self._logarithmic else edges)
+        heights = np.histogram(values, edges, weights=weights)[0] / (sample.size * widths)
+        outside = weights[(values < lower) | (values > upper)].sum()
+        label = f"Data ({sample.size:,.0f}" + (f"; {outside:,.0f} off scale)" if outside else ")")
+        ax.stairs(heights, edges, fill=True, color=FAINT, label=label)
+        if values.size <= _MOST_MARKS:
+            ax.plot(values, 0 * values, marker=2, linestyle="", color=DATA, alpha=0.6)
+        return float(heights.max())
+
+    def _edges(self, values: Any, lower: float, upper: float, bars: int) -> Any:
+        """Rounded values get a whole number of steps in each bar, or the bars would alternate."""
+        step, width = np.diff(values).min(initial=np.inf), (upper - lower) / bars
+        if self._logarithmic or not width / 10 < step < 4 * width:
+            return self._spaced(lower, upper, bars + 1)
+        width = step * max(1, round(width / step))
+        return np.arange(
+            values[values >= lower].min(initial=upper) - step / 2, upper + width, width
+        )
+
+    def tail(self, ax: Axes) -> None:
+        density, sample = self.density, self.density.sample
+        rarest = min(self.rarest, 1e-4 if sample is None else 0.3 / sample.size)
+        source = density if density.shape is None else density.continuous()
+        lower, upper = source.ppf(0.02), max(density.isf(rarest), source.isf(0.01))
+        if sample is not None:
+            self._observed_tail(ax)
+            upper = max(upper, min(sample.values[-1], 2 * upper - lower))
+        x = self._spaced(max(lower, 1e-12 * upper) if self._logarithmic else lower, upper)
+        ax.plot(x, density.sf(x), color=FIT, linewidth=2, label="Fit")
+        if sample is not None:
+            band = np.maximum(density.sf_interval(x[::3], self.level), rarest / 1e3)
+            label = f"{100 * self.level:g}% interval"
+            ax.fill_between(x[::3], *band, color=FIT, alpha=0.16, linewidth=0, label=label)
+            legend(ax, "lower left")
+        self._label(ax, "Probability of exceeding")
+        ax.set(yscale="log", ylim=(rarest, 1.3))
+        if x[0] < x[-1]:
+            ax.set_xlim(x[0], x[-1])
+        ax.yaxis.set_major_formatter(FuncFormatter(_one_in))
+        ax.grid(color=FAINT, linewidth=0.5)
+        ax.set_axisbelow(True)
+
+    def _observed_tail(self, ax: Axes) -> None:
+        sample = self.density.sample
+        assert sample is not None
+        above = (sample.weights[::-1].cumsum() - sample.weights[::-1] / 2) / sample.size
+        ranks = np.arange(above.size)
+        if above.size > _MOST_MARKS:  # evenly spaced on the logarithmic scale
+            ranks = np.unique(np.geomspace(1, above.size, _MOST_MARKS).astype(int)) - 1
+        style = {"markersize": 3, "color": DATA, "label": "Data", "zorder": 3}
+        ax.plot(sample.values[::-1][ranks], above[ranks], "o", **style)  # type: ignore[arg-type]
+
+    def path(self, ax: Axes) -> None:
+        counts, entropies = np.array(sorted((self.density.entropy_path or {}).items())).T
+        ax.plot(counts, entropies, "o-", color=ACCENT)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.set(xlabel="Number of moments", ylabel="Entropy (nats)")
+
+
+def _one_in(probability: float, _: object) -> str:
+    if probability >= 1:
+        return "1"
+    return f"1 in {1 / probability:,.0f}" if probability > 1e-7 else f"{probability:.0e}"
