@@ -58,13 +58,16 @@ class Curvature:
             ridge = Ridge(rows * self.spread)
             self.kept = ridge.coef_part
             self.gain = ridge.coef_part @ ridge.noise_part.T
-            self.leverages = np.maximum(1 - _row_squares(ridge.basis @ ridge.noise_part), 0)
+            basis, hat = ridge.basis, np.eye(len(rows)) - ridge.noise_part @ ridge.noise_part.T
         else:
             basis, reduced = cleaned_qr(rows * self.spread)
             parts, triangle, order = sorted_qr(np.vstack([reduced, np.eye(columns)]))
             both = solve_triangular(triangle, parts.T)[np.argsort(order)]
             self.gain, self.kept = np.split(both, [len(reduced)], axis=1)  # H⁻¹ Bᵀ Q and H⁻¹
-            self.leverages = np.minimum(_row_squares(basis @ parts[: len(reduced)]), 1)
+            hat = parts[: len(reduced)] @ parts[: len(reduced)].T
+        self.leverages = np.clip(np.einsum("ij,ij->i", basis @ hat, basis), 0, 1)
+        self.blur = max(0.0, float(hat.trace() - np.vdot(hat, hat)))
+        """`Σ h (1 - h)` over the hat matrix's eigenvalues: 0 for plain least squares."""
 
     def response(self, pull: Array) -> Array:
         """How far the coefficients move when `pull` is added to their tilts, in their own units."""

@@ -24,6 +24,9 @@ class _Rows(NamedTuple):
     leverage: Array
     """Of one copy of each row."""
     freedom: float
+    """The rows less the effective number of parameters."""
+    steadiness: float
+    """Satterthwaite's degrees of freedom of the squared residuals' sum."""
     dispersion: float
     """The variance of the multipliers, over what the noise law would have it be."""
     centre: float
@@ -88,7 +91,8 @@ class Fit:
         weights, residual, count = self.weights, self.residual, self.weights.sum()
         variance = self.coef.variance
         same = np.array_equal(variance, self.coef.prior_variance)
-        shares = (self.curvature if same else Curvature(self.whitened, variance)).leverages
+        curvature = self.curvature if same else Curvature(self.whitened, variance)
+        shares = curvature.leverages
         leverage = np.full(weights.size, shares.sum() / count)
         if self.has_rows:
             leverage = np.minimum(shares / np.where(weights > 0, weights, 1), 1)
@@ -102,7 +106,10 @@ class Fit:
         if self.tail < np.inf:
             spread = float(np.sqrt(count / (weights @ self.precision)))
         dispersion = self._dispersion(weights * (prior_variance > 0), leverage, borrowed)
-        return _Rows(residual, leverage, freedom + borrowed, dispersion, centre, spread)
+        freedom += borrowed
+        steadiness = min(freedom**2 / max(freedom - curvature.blur, 1e-9), max(count, 1.0))
+        steadiness = steadiness / (1 - borrowed + 1e-9)
+        return _Rows(residual, leverage, freedom, steadiness, dispersion, centre, spread)
 
     def _dispersion(self, weights: Array, leverage: Array, borrowed: float) -> float:
         """The sandwich factor `Var θ / E θ'`, so that a generous noise bound widens nothing."""
@@ -124,12 +131,17 @@ class Fit:
 
     def student(self, tail: float) -> float:
         """The multiple of a standard error that leaves `tail` on each side."""
-        return float(-stdtrit(self.rows.freedom, tail))
+        rows, weights, precision = self.rows, self.weights, self.precision / self.precision.max()
+        # Under a tight law only the rows beside a bound count, so their number sets the doubt.
+        counting = (weights @ precision) ** 2 / (weights @ precision**2) / weights.sum()
+        if self.tail < np.inf:  # and each of the others helped to set its own weight
+            counting /= 2
+        return float(-stdtrit(max(counting * rows.steadiness, min(rows.steadiness, 5)), tail))
 
     def noise_interval(self, tail: float) -> Array:
         """The ends of a new row's noise about its centre, leaving `tail` on each side."""
         rows, weights = self.rows, self.weights
-        reach = -rows.spread * stdtrit(min(rows.freedom, self.tail), tail)
+        reach = -rows.spread * stdtrit(min(rows.steadiness, self.tail), tail)
         scaled = (rows.residual - rows.centre) / np.sqrt(np.maximum(1 - rows.leverage, 0.01))
         seen = np.quantile(scaled, [tail, 1 - tail], weights=weights, method="inverted_cdf")
         beyond = (2 * tail * rows.freedom) ** 2

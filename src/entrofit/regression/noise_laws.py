@@ -1,14 +1,35 @@
-"""The automatic noise law: tight, normal or heavy-tailed, as the residuals show."""
+"""The automatic noise law: tight, normal or heavy-tailed, as the residuals show.
+
+Under bounded noise a tight uniform law makes the coefficients' error fall like 1/rows, but one
+outlier ruins it. So the normal law stays unless another explains the residuals clearly better,
+and moves the fit no further than symmetric noise could.
+"""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri, gammaln
 
 from entrofit.core.arrays import Array
-from entrofit.core.laws import Law
-from entrofit.regression.balance import Balance, Problem
+from entrofit.core.laws import Law, Normal, Uniform
+from entrofit.regression.balance import Balance, Problem, solve
+from entrofit.regression.curvature import Curvature
 from entrofit.regression.fit import Fit
+from entrofit.regression.systems import factorize
+
+# Rows for each effective parameter, below which the residuals say too little of their law.
+_TIGHT_ROWS, _HEAVY_ROWS = 4.0, 2.5
+_LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 2.5, 3.5  # screens that spare most fits the trial
+_TIGHT_MARGIN, _HEAVY_MARGIN = 2.5, 2.5  # nats over the normal law
+_INFLATION = 1.5
+_LEVEL = 3.0
+_SHARP = 2.0
+_GROW = 3.0
+_LEAST_ROOM = 0.01
+_TAILS = np.array([2.0, 4.0, 8.0])
+_MOST_REWEIGHTINGS = 30
 
 
 class Choice(NamedTuple):
@@ -20,8 +41,132 @@ class Choice(NamedTuple):
 def choose(
     problem: Problem, balance: Balance, parameters: float, reweighted: Callable[[Array], Law]
 ) -> Choice:
-    return Choice(problem, balance)
+    """Improve on a fit with normal noise, if another law is better.
+
+    `reweighted` gives the coefficients' law when each row's weight is multiplied by a factor.
+    """
+    normal, weights = Choice(problem, balance), problem.weights
+    count = float(np.add.reduce(weights))
+    noise_size = float(np.maximum.reduce(np.abs(balance.noise)))
+    if count < _HEAVY_ROWS * parameters + 5 or noise_size <= 1e-9 * np.abs(problem.target).max():
+        return normal
+    squares = (balance.noise / noise_size) ** 2
+    kurtosis = count * (weights @ squares**2) / (weights @ squares) ** 2
+    other = None
+    if kurtosis < _LIGHT_KURTOSIS and count > _TIGHT_ROWS * parameters:
+        other = _tight(problem, balance, parameters / count)
+    elif kurtosis > _HEAVY_KURTOSIS:
+        other = _heavy(problem, balance, parameters / count, reweighted)
+    if other is None or _moves_too_far(problem, balance.noise, other.balance.noise, parameters):
+        return normal
+    return other
 
 
 def covering_bound(fit: Fit, tight: bool) -> float:
-    return max(1.25 * float(np.abs(fit.residual).max()), (0 if tight else 3) * fit.rows.spread)
+    """A noise bound that holds every residual of `fit`; unless tight, also three deviations."""
+    room = max(_INFLATION * (1 - fit.rows.freedom / fit.weights.sum()), _LEAST_ROOM)
+    return max((1 + room) * float(np.abs(fit.residual).max()), 0 if tight else 3 * fit.rows.spread)
+
+
+def _mean(weights: Array, values: Array) -> float:
+    return float(weights @ values / np.add.reduce(weights))
+
+
+def _normal_score(weights: Array, residual: Array, used: float) -> float:
+    """The log density of a typical row, when the share `used` of the rows went into parameters."""
+    return -float(np.log(2 * np.pi * np.e * _mean(weights, residual**2) / (1 - used))) / 2
+
+
+def _tight(problem: Problem, balance: Balance, used: float) -> Choice | None:
+    weights, room = problem.weights, max(_INFLATION * used, _LEAST_ROOM)
+    residual = _near_minimax(problem, balance, _SHARP / max(used, _LEAST_ROOM))
+    largest = float(np.abs(residual).max())
+    gain = -np.log(2 * largest / (1 - used)) - _normal_score(weights, balance.noise, used)
+    # Residuals that crowd at the ends, as a two-valued target's do, are not uniform.
+    if gain * weights.sum() < _TIGHT_MARGIN or _mean(weights, residual**2) > 0.55 * largest**2:
+        return None
+    bound = largest * (1 + room)
+    problem = replace(problem, noise=Uniform(-bound, bound))
+    near = residual / bound
+    tilt = near * (3 - near**2) / (1 - near**2) / bound  # Cohen's inverse of the Langevin function
+    return Choice(problem, solve(problem, balance._replace(noise_tilt=tilt, noise=residual)))
+
+
+def _near_minimax(problem: Problem, balance: Balance, sharpest: float) -> Array:
+    """Residuals whose largest is nearly the least possible, by Newton steps on `Σ cosh(β r)`."""
+    design, weights, coef, residual = problem.design, problem.weights, balance.coef, balance.noise
+    coef_variance = problem.coef.at(balance.coef_tilt).variance
+    lower, upper = problem.coef.lower, problem.coef.upper
+    variance, zeros = _mean(weights, residual**2), np.zeros(coef.size)
+    largest = np.abs(residual).max()
+    steps = int(np.ceil(np.log(sharpest / 4) / np.log(_GROW))) + 2
+    for step in range(steps):
+        sharpness = min(4 * _GROW**step, sharpest)
+        scaled = residual * (sharpness / largest)
+        stiffness = np.cosh(scaled)
+        spread = variance * _mean(weights, stiffness) / sharpness / stiffness
+        system = factorize(design, weights, coef_variance, spread)
+        change = system.solve(np.tanh(scaled) * (largest / sharpness), 0 * residual, zeros).coef
+        for length in (1.0, 0.4):
+            trial = np.minimum(np.maximum(coef + length * change, lower), upper)
+            moved = problem.target - design @ trial
+            if (size := np.abs(moved).max()) < largest:
+                coef, residual, largest = trial, moved, size
+                break
+    return residual
+
+
+def _student(weights: Array, squares: Array, tails: Array) -> tuple[Array, Array]:
+    """The squared scale of Student's law at each of `tails`, and a typical row's log density."""
+    shares, nu = weights / weights.sum(), tails[:, None]
+    scale = np.full(nu.shape, 2 * np.exp(shares @ np.log(squares)))
+    for _ in range(3):  # Newton's method on the logarithm
+        part = squares / (nu * scale + squares)
+        step = (part @ shares - 1 / (tails + 1)) / ((part - part * part) @ shares)
+        scale = scale * np.exp(np.clip(step, -2, 2))[:, None]
+    level = gammaln((tails + 1) / 2) - gammaln(tails / 2) - np.log(np.pi * tails * scale[:, 0]) / 2
+    return scale[:, 0], level - (tails + 1) / 2 * (np.log1p(squares / (nu * scale)) @ shares)
+
+
+def _heavy(
+    problem: Problem, balance: Balance, used: float, reweighted: Callable[[Array], Law]
+) -> Choice | None:
+    """Student's t as a mixture: each row gets a normal law whose variance follows its residual."""
+    weights, count = problem.weights, problem.weights.sum()
+    floor = (1e-13 * np.abs(problem.target).max()) ** 2
+    normal = _normal_score(weights, balance.noise, used)
+    scales, scores = _student(weights, balance.noise**2 / (1 - used) + floor, _TAILS)
+    if (scores.max() - normal) * count < _HEAVY_MARGIN / 2:
+        return None
+    scale = scales[scores.argmax()]
+    for _ in range(_MOST_REWEIGHTINGS):
+        squares = balance.noise**2 + used * scale + floor  # with the fit's own variance
+        scales, scores = _student(weights, squares, _TAILS)
+        scale, tail = scales[scores.argmax()], _TAILS[scores.argmax()]
+        variance = (tail * scale + squares) / (tail + 1)
+        problem = replace(problem, coef=reweighted(scale / variance), noise=Normal(0.0, variance))
+        last, balance = balance, solve(problem)
+        if _mean(weights, (balance.noise - last.noise) ** 2 / variance) < 0.01 * used:
+            break
+    _, scores = _student(weights, balance.noise**2 + used * scale + floor, _TAILS)
+    if (scores.max() - normal) * count < _HEAVY_MARGIN:
+        return None
+    return Choice(problem, balance, float(tail))
+
+
+def _moves_too_far(problem: Problem, normal: Array, other: Array, parameters: float) -> bool:
+    """Hausman's test: under symmetric noise, two fits differ by no more than the normal one errs.
+
+    Skewed noise fails it. Only the normal law then estimates the mean.
+    """
+    weights = problem.weights
+    level = _mean(weights, other - normal)
+    if weights.sum() * level**2 > _LEVEL**2 * _mean(weights, other**2):
+        return True
+    moved = weights @ (normal - other) ** 2
+    allowed = chdtri(max(parameters, 1), 0.001) / max(parameters, 1)
+    if moved <= allowed * parameters * _mean(weights, other**2):
+        return False
+    rows = problem.design * np.sqrt(weights / _mean(weights, normal**2))[:, None]
+    leverages = Curvature(rows, problem.coef.at(np.zeros(rows.shape[1])).variance).leverages
+    return bool(moved > allowed * (leverages @ other**2))

@@ -16,13 +16,15 @@ from entrofit.regression.systems import gram
 _LOG_SIGNAL = np.r_[np.arange(-8, 16, 0.5), np.arange(16, 32.1, 1)]
 _SIGNAL = np.exp(_LOG_SIGNAL)[:, None]
 # A mild prior against both extremes: the explained share of the variance is Beta(a, b).
-_BETA = 1.0, 0.25
+_BETA = 1.0, 0.35
 _LOG_PRIOR = (
     _BETA[0] * _LOG_SIGNAL
     - sum(_BETA) * np.logaddexp(0, _LOG_SIGNAL)
     + np.log(np.gradient(_LOG_SIGNAL))
 )
 _ROUNDING = 1e-15
+# A column's prior variance grows as this plus its squared correlation with the target.
+_UNRELATED = 0.4
 
 
 class Widths(NamedTuple):
@@ -76,11 +78,13 @@ def spectrum(
         sums = np.einsum("ij,ij->j", rows, rows)
     if origin is not None:
         resolution = resolution + 4 * _ROUNDING * np.abs(origin)
-    shape = shape * (sums > total * resolution**2)
-    scale = shape * np.sqrt(total / np.maximum(sums, 1e-300) / (shape @ shape or 1.0))
+    varies, sums = sums > total * resolution**2, np.maximum(sums, 1e-300)
+    products = (weights * target) @ design
+    shape = shape * varies * np.sqrt(_UNRELATED + (varies * products) ** 2 / sums / (squares or 1))
+    scale = shape * np.sqrt(total / sums / (shape @ shape or 1.0))
     if tall:
         values, vectors = _eigen(matrix * scale * scale[:, None])
-        along = (((weights * target) @ design * scale) @ vectors) ** 2 / values
+        along = ((products * scale) @ vectors) ** 2 / values
     else:
         rows *= scale
         values, vectors = _eigen(rows @ rows.T)
