@@ -1,6 +1,8 @@
 """A density from a table of moments, or from a moment curve."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, TypeVar
 
@@ -9,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from entrofit.core.axis import checked_support
 from entrofit.core.density import Density
-from entrofit.core.errors import InfeasibleError
+from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.densities.matching.curve import MomentCurve
 from entrofit.densities.matching.features import LogRatio
 from entrofit.densities.matching.given import (
     axis_near,
-    moment_table,
+    fit_moment_table,
 )
 from entrofit.densities.matching.grid import Grid
 from entrofit.densities.matching.inputs import checked_count, checked_exponents, checked_table
@@ -22,6 +24,7 @@ from entrofit.densities.matching.objective import Nested, SingleLoop
 from entrofit.densities.matching.random_search import annealing_search, monte_carlo_search
 from entrofit.densities.matching.search import Search, gradient_search, grow
 from entrofit.densities.matching.tables import TableFit
+from entrofit.densities.matching.tail import power_tail_prior
 
 _METHODS: dict[str, Callable[[MomentCurve, Grid, float], Nested]] = {
     "nested": Nested,
@@ -108,7 +111,7 @@ def from_moments(
             _refuse(
                 {"exponents": exponents is not None, **searching}, "a table, which is used whole"
             )
-            return moment_table(*checked_table(moments, errors, "moments"), ends).density()
+            return fit_moment_table(checked_table(moments, errors, "moments"), ends)
         _refuse({"errors": errors is not None}, "a moment curve, whose noise is measured")
         if exponents is not None:
             _refuse(searching, "exponents, which leave nothing to search for")
@@ -117,7 +120,13 @@ def from_moments(
         curve, grid = _curve_on(moments, ends)
         if exponents is not None:
             return _given_exponents(curve, grid, exponents)
-        return grow(objective(curve, grid, cap), move, count).density()
+        found = grow(objective(curve, grid, cap), move, count)
+        free = not any(searching.values()) and ends == (0, np.inf)
+        if free and not found.is_exact and (prior := power_tail_prior(curve)):
+            with suppress(ConvergenceError):
+                tailed = grow(Nested(curve, replace(grid, prior=prior), prior.fall / 2), move, None)
+                found = min(found, tailed, key=lambda one: one.unexplained)
+        return found.density()
 
 
 def _choice(options: Mapping[str, T], name: str, value: str) -> T:

@@ -61,8 +61,7 @@ def fit_sample_moments(
         grid = Grid.around(axis_near(support, origin, origin / curve.unit), curve.variable)
         if not count:
             return TableFit(curve.constraints(orders), grid).density()
-        found = grow(Nested(curve.pooled(), grid), gradient_search, count)
-        return found.density(curve.constraints(found.fit.exponents))
+        return grow(Nested(curve.pooled(), grid), gradient_search, count).density(curve)
 
 
 def _whole_moments(

@@ -1,6 +1,5 @@
 """Moment curves, as the level `ln E[exp(α u)] / α` of each exponent and the noise in it."""
 
-import warnings
 from collections.abc import Callable
 from math import inf, isfinite, log, nan, sqrt
 from typing import Any, Protocol
@@ -13,6 +12,7 @@ from entrofit.core.errors import InfeasibleError
 from entrofit.densities.matching.dual import EPSILON
 from entrofit.densities.matching.features import LogRatio, Powers
 from entrofit.densities.matching.fit import Constraints
+from entrofit.densities.matching.probe import Probe, noise_of
 
 # Around 0, a polynomial through a few more points than it needs gives levels and the noise.
 _NEAR_POINTS, _NEAR_DEGREE, _NEAR_SPAN = 14, 7, 0.02
@@ -32,37 +32,6 @@ class Curve(Protocol):
         """`exponent`, or the nearest one at which the curve can be trusted."""
 
     def constraints(self, exponents: Array) -> Constraints: ...
-
-
-class Probe:
-    """A user's function, with NaN wherever it fails or gives anything but a real number."""
-
-    def __init__(self, function: Callable[[float], Any]):
-        self._function = function
-        self._values: dict[float, float] = {}
-        self.failure: Exception | None = None
-
-    def __call__(self, at: float) -> float:
-        if at not in self._values:
-            self._values[at] = self._evaluate(float(at))
-        return self._values[at]
-
-    def _evaluate(self, at: float) -> float:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                result = self._function(at)
-            value = complex(result if np.isscalar(result) else np.asarray(result).item())
-        except Exception as error:
-            self.failure = self.failure or error
-            return nan
-        return value.real if abs(value.imag) <= 1e-12 * abs(value.real) else nan
-
-    def complaint(self, problem: str) -> ValueError:
-        """An error that quotes the function's own, if it raised one."""
-        cause = f" It raised {self.failure!r}." if self.failure else ""
-        error = ValueError(problem + cause)
-        error.__cause__ = self.failure
-        return error
 
 
 class MomentCurve:
@@ -87,7 +56,7 @@ class MomentCurve:
             raise self._probe.complaint("The moment curve fails at some orders close to 0.")
         design = chebyshev.chebvander(places, _NEAR_DEGREE) * orders[:, None]
         self._series = np.linalg.lstsq(design, logs)[0]
-        self._noise = 4 * max(float(np.std(logs - design @ self._series)), EPSILON)
+        self._noise = noise_of(logs - design @ self._series)
         self.middle = self._level(0.0)
         """`E[ln X]`."""
         self.width = sqrt(max(self._bend(span), 0)) / (span / 2)
@@ -144,6 +113,11 @@ class MomentCurve:
     def reach(self, exponent: float) -> float:
         return self.walks[1 if exponent > 0 else -1].reach(exponent)
 
+    def explored(self, side: int) -> tuple[Array, Array]:
+        """Orders from 0 to the end of the curve's reach on one side, and `log_moment` at each."""
+        self.reach(side * inf)
+        return np.array(self.walks[side].orders), np.array(self.walks[side].logs)
+
     def holds(self, order: float) -> bool:
         """Whether the curve makes sense from 0 to `order`, however rare the events behind it."""
         return self.walks[1 if order > 0 else -1].reach(order, inf) == order
@@ -184,7 +158,7 @@ class _Walk:
             value = self._curve.log_moment(c + step)
             lift = value - at_c - slope * step
             expected = curvature * step * (step + c - b) / 2
-            noise = 10 * self._curve.noise(c, at_c)
+            noise = self._curve.noise(c, at_c) * (1 + step / (c - b))
             if -noise <= lift <= 8 * max(expected, 0.02) + noise:
                 self.orders.append(c + step)
                 self.logs.append(value)

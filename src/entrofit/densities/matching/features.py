@@ -133,9 +133,7 @@ class Powers(_Exponentials):
 class Decays(_Exponentials):
     """`exp(-s x)`, with the points `s` for exponents. They are bounded, so they need a prior."""
 
-    @property
-    def variable(self) -> Linear:
-        return Linear(0.0, -1.0)
+    variable = Linear(0.0, -1.0)
 
     def open_ends(self, axis: Axis) -> list[OpenEnd]:
         return []

@@ -38,7 +38,7 @@ class Problem:
     def __init__(self, constraints: Constraints, grid: Grid, negligible: float = 0.0):
         self.constraints, self.basis, self.grid = constraints, constraints.basis, grid
         self.features = self.basis(grid.u)
-        nodes = np.minimum(np.maximum(self.features[:, : grid.size], -1e100), 1e100)
+        nodes = np.minimum(np.maximum(self.features[:, : grid.size], -1e50), 1e50)
         self.dual = MomentDual(nodes, grid.log_weights[: grid.size], constraints.noise, negligible)
 
     def at(self, coefficients: Array) -> "Fit":
@@ -141,8 +141,8 @@ class Fit:
         return not self.signs_hold or bool(self._scout_shares.max() > 20)
 
     def polished(self) -> "Fit":
-        """One more Newton step, which takes a converged fit to the last digit."""
-        found = minimize(self.problem.dual, self.coefficients, tolerance=0.0, max_steps=1)
+        """A few more Newton steps, which take a converged fit to the last digit."""
+        found = minimize(self.problem.dual, self.coefficients, tolerance=1e-7, max_steps=12)
         better = Fit(self.problem, found.point, self.status)
         return better if better.signs_hold and not better.leaks else self
 
@@ -153,7 +153,7 @@ class Fit:
         lower = t[t < live.min()].max(initial=t.min())
         upper = t[t > live.max()].min(initial=t.max())
         # A density that revives says nothing of where the true one ends, so go step by step.
-        step = 0.5 if self.revives else 30.0
+        step = 0.5 if self._scout_shares.max() > 20 else 30.0
         limits = self.grid.knots[[0, -1]] + step * reach * [-1, 1]
         return self.grid.between(max(lower, limits[0]), min(upper, limits[1]))
 

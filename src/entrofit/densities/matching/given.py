@@ -1,13 +1,16 @@
 """Constraints, and a first grid, from the values of given moments."""
 
 from dataclasses import replace
+from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
-from entrofit.core.errors import InfeasibleError
+from entrofit.core.errors import ConvergenceError, InfeasibleError
+from entrofit.core.density import Density
 from entrofit.densities.matching.features import (
     Linear,
     LogRatio,
@@ -18,12 +21,13 @@ from entrofit.densities.matching.features import (
 )
 from entrofit.densities.matching.fit import Constraints
 from entrofit.densities.matching.grid import Grid
-from entrofit.densities.matching.inputs import MOST_MOMENTS
+from entrofit.densities.matching.inputs import MOST_MOMENTS, Values
 from entrofit.densities.matching.tables import TableFit
 
 PRECISION = 1e-14
 """The relative precision of a value that comes with no error: a few dozen roundings."""
 
+_PRECISIONS = (PRECISION, 1e-12, 1e-10)
 _CHEBYSHEV_REACH = 4.0  # standard deviations
 
 
@@ -66,27 +70,38 @@ def polynomials(orders: Array, axis: Axis, reach: float) -> Polynomials:
     return Polynomials(orders, np.zeros(orders.size), variable, chebyshev)
 
 
-def moment_table(
-    orders: Array, values: Array, errors: Array, support: tuple[float, float]
+def to_working_precision(table_fit: Callable[[float], TableFit]) -> Density:
+    """Fit at the finest precision that works. Values from quadrature often lose a few digits."""
+    failures = []
+    for precision in _PRECISIONS:
+        try:
+            return table_fit(precision).density()
+        except (ConvergenceError, InfeasibleError) as error:
+            failures.append(error)
+    raise next((error for error in failures if type(error) is InfeasibleError), failures[0])
+
+
+def fit_moment_table(table: Values, support: tuple[float, float]) -> Density:
+    """The density with `E[X**order] = value ± error`."""
+    build = _whole_table if needs_polynomials(table.keys, support) else _fractional_table
+    table = table._replace(errors=radius(table.keys.size) * table.errors)
+    _check_ranges(*table, support)
+    return to_working_precision(partial(build, *table, support))
+
+
+def _fractional_table(
+    orders: Array, values: Array, slack: Array, support: tuple[float, float], precision: float
 ) -> TableFit:
-    """The fit to `E[X**order] = value ± error`, for rising orders other than 0."""
-    whole = needs_polynomials(orders, support)
-    slack = radius(orders.size) * errors
-    _check_ranges(orders, values, slack, support)
-    if whole:
-        return _whole_table(orders, values, slack, support)
-    values = np.maximum(values, errors / 10)
+    values = np.maximum(values, slack / 20)
     levels = np.log(values) / orders
-    noise = (slack / values + PRECISION + PRECISION / 10 * np.abs(np.log(values))) / np.abs(orders)
-    nearest = np.argsort(np.abs(orders))[:2]
+    noise = (slack / values + precision * (1 + np.abs(levels * orders) / 10)) / np.abs(orders)
+    near = np.argsort(np.abs(orders))[:2]
     # The levels of a lognormal are `μ + α σ² / 2`.
-    variance = (
-        2 * np.diff(levels[nearest])[0] / np.diff(orders[nearest])[0] if orders.size > 1 else 1
-    )
-    variance = float(np.clip(variance, noise[nearest].sum(), 1.0))
-    centre = float(np.exp(levels[nearest[0]]))
+    variance = 2 * np.diff(levels[near])[0] / np.diff(orders[near])[0] if near.size > 1 else 1.0
+    width = float(np.clip(variance, noise[near].sum(), 1.0)) ** 0.5
+    centre = float(np.exp(levels[near[0]]))
     basis = Powers(orders, levels, LogRatio())
-    grid = Grid.around(axis_near(support, centre, centre * variance**0.5), basis.variable)
+    grid = Grid.around(axis_near(support, centre, centre * width), basis.variable)
     return TableFit(Constraints(basis, np.diag(noise)), grid)
 
 
@@ -103,7 +118,7 @@ def _check_ranges(orders: Array, values: Array, slack: Array, support: tuple[flo
 
 
 def _whole_table(
-    orders: Array, values: Array, slack: Array, support: tuple[float, float]
+    orders: Array, values: Array, slack: Array, support: tuple[float, float], precision: float
 ) -> TableFit:
     centre, spread = _middle_and_width(orders, values, slack, support)
     axis = axis_near(support, centre, spread)
@@ -111,7 +126,7 @@ def _whole_table(
     # An odd moment may be 0 by cancellation, so its precision is that of the even one before.
     sizes = np.maximum.accumulate(np.abs(values) ** (1 / orders)) ** orders
     # Exact arithmetic centres the table, so the mean and the variance need no allowance.
-    allowance = np.where((orders <= 2) & basis.chebyshev, 0.0, PRECISION * sizes)
+    allowance = np.where((orders <= 2) & basis.chebyshev, 0.0, precision * sizes)
     targets = rounded(basis.expansion @ exact(np.append(1.0, values)))
     noise = rounded(basis.expansion[:, 1:] * exact(slack + allowance))
     noise += np.diag(PRECISION / 10 * (1 + np.abs(targets)))

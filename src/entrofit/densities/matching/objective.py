@@ -11,8 +11,12 @@ from entrofit.densities.matching.grid import Grid
 _STEPS, _WIDENINGS, _ROUNDS = 25, 5, 8
 # Exponents are searched evenly within this many of the curve's units from 0, by ratios beyond.
 _EVEN_RANGE = 0.5
-SPACING = 0.02
-"""The least distance between the places of two exponents."""
+_PROBES = 11
+
+
+def spacing(size: int) -> float:
+    """The least distance between places. A tight cluster of many would cancel to rounding."""
+    return min(0.012 * max(size - 1, 1), 0.1)
 
 
 class Nested:
@@ -24,7 +28,7 @@ class Nested:
 
     def __init__(self, curve: Curve, grid: Grid, cap: float = np.inf):
         self.curve, self.grid, self._cap = curve, grid, cap
-        self._unit = _EVEN_RANGE * min(curve.unit, abs(self._reach(curve.unit)))
+        self._unit = _EVEN_RANGE * min(curve.unit, abs(self._reach(curve.unit)) or np.inf)
 
     def _reach(self, exponent: float) -> float:
         return self.curve.reach(min(exponent, self._cap))
@@ -40,11 +44,40 @@ class Nested:
         ends = self._unit * np.sinh([lower, upper])
         return self.places(np.array([self._reach(end) for end in ends]))
 
+    @property
+    def has_open_top(self) -> bool:
+        return self.grid.axis.upper == np.inf
+
+    def allows(self, exponents: Array) -> bool:
+        rising = bool((np.diff(exponents) > 0).all())
+        return rising and all(self._reach(end) == end for end in exponents[[0, -1]])
+
+    def spread(self, places: Array) -> Array:
+        """Rising places, pushed apart where they are too close."""
+        steps = spacing(places.size) * np.arange(places.size)
+        places = np.maximum.accumulate(places - steps) + steps
+        lower, upper = self.limits(places[0] - steps[-1], places[-1])
+        return np.maximum(np.minimum(places, upper - steps[::-1]), lower + steps / 100)
+
+    def unexplained(self, fit: Fit) -> float:
+        """The entropy that further moments could take off, by one Newton step on many at once."""
+        places = self.places(fit.exponents)
+        ends = self.exponents(self.limits(min(places[0], 0) - 3, max(places[-1], 0) + 3))
+        # Half way to where the curve ends, a feature still has a variance.
+        probes = self.exponents(np.linspace(*self.places(0.45 * ends), _PROBES))
+        constraints = self.curve.constraints(np.append(fit.exponents, probes))
+        padded = np.append(fit.coefficients, np.zeros(_PROBES))
+        wide = Problem(constraints, fit.grid).at(padded)
+        if wide.leaks:
+            wide = Problem(constraints, wide.covering_grid()).at(padded)
+        return float(np.fmin(abs(wide.problem.dual.step(wide.point).decrement) / 2, np.inf))
+
     def fit(self, exponents: Array, near: Fit | None, negligible: float = 0.0) -> Fit | None:
         """The fit with these exponents, started from a similar one. None if it has no maximum."""
         constraints = self.curve.constraints(exponents)
         problem = Problem(constraints, self.grid if near is None else near.grid, negligible)
-        if not (np.isfinite(constraints.noise).all() and problem.basis.can_decay(self.grid.axis)):
+        integrable = self.grid.prior or problem.basis.can_decay(self.grid.axis)
+        if not (integrable and np.isfinite(constraints.noise).all()):
             return None
         fit = self._solve(problem, near)
         for _ in range(_WIDENINGS):

@@ -4,7 +4,7 @@ import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.densities.matching.fit import Fit
-from entrofit.densities.matching.objective import SPACING, Nested
+from entrofit.densities.matching.objective import Nested, spacing
 
 _TRIALS = 250
 # How far beyond the exponents of the fit before a trial may lie, in places.
@@ -53,7 +53,7 @@ def _draws(
 
 def _fit(objective: Nested, places: Array, near: Fit | None) -> Fit | None:
     places = np.sort(places)
-    apart = (np.diff(places) >= SPACING).all()
+    apart = (np.diff(places) >= spacing(places.size)).all()
     return objective.fit(objective.exponents(places), near, 1e-11) if apart else None
 
 

@@ -1,166 +1,165 @@
-"""Choosing exponents: grow the set one at a time, and move it downhill in entropy."""
+"""Choosing exponents: grow the set one at a time, until the entropy stops falling."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dtrtrs
 
 from entrofit.core.arrays import Array
-from entrofit.core.errors import ConvergenceError
 from entrofit.core.density import Density
-from entrofit.densities.matching.fit import Constraints, Fit, Problem, least_squares
+from entrofit.core.errors import ConvergenceError
+from entrofit.densities.matching.curve import Curve
+from entrofit.densities.matching.descent import descend
+from entrofit.densities.matching.fit import Fit, Problem
 from entrofit.densities.matching.formula import verified
 from entrofit.densities.matching.inputs import MOST_EXPONENTS
-from entrofit.densities.matching.objective import SPACING, Nested
+from entrofit.densities.matching.objective import Nested, spacing
 
 Search = Callable[[Nested, int, Fit | None], list[Fit]]
 """Proposes fits with a given number of exponents, from the best fit with fewer."""
 
-_ENOUGH = 2e-9  # nats: probabilities are then right to about 1e-5
-_PATIENCE = 3
-_SECANT = 0.004
-_MOST_MOVES = 30
+ENOUGH = 1e-9
+"""An entropy gap, in nats, at which probabilities are right to about 1e-5."""
+
+_PATIENCE = 4
+_LADDERS = 12
+_COARSE, _FINE = 1e-2, 1e-3
 
 
 @dataclass(frozen=True)
 class Found:
-    """The best fit, the entropy at each size, and an estimate of what is left to gain."""
+    """The fits that each improved on the one before, and the entropy at each size tried."""
 
-    fit: Fit
+    objective: Nested
+    fits: list[Fit]
     path: dict[int, float]
-    gap: float
+    dense: bool = False
 
-    def density(self, constraints: Constraints | None = None) -> Density:
-        """The verified density, moved first to slightly different `constraints` if given."""
-        fit = self.fit
-        if constraints is not None:
-            fit = Problem(constraints, fit.grid).solve([fit.coefficients], 50)
-        fit = fit.polished()
-        return verified(fit.grid.axis, fit.shape, fit.problem.constraints, self.path, self.gap)
+    @cached_property
+    def unexplained(self) -> float:
+        return self.objective.unexplained(self.fits[-1])
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the curve seems to be that of the formula itself, with a few exponents."""
+        return self.fits[-1].exponents.size <= 4 and self.unexplained < 10 * ENOUGH
+
+    def density(self, exact: Curve | None = None) -> Density:
+        """The best density that passes verification, on the `exact` curve if one is given."""
+        fit = self.fits[-1]
+        # Both estimates err on the high side: the first if the far tail is too light.
+        gained = self.fits[-3].entropy - fit.entropy if len(self.fits) > 2 else np.inf
+        path = {size: max(entropy, fit.entropy) for size, entropy in self.path.items()}
+        if exact is not None:
+            fit = Problem(exact.constraints(fit.exponents), fit.grid).solve([fit.coefficients], 50)
+        try:
+            return verified(
+                fit.grid.axis,
+                fit.polished().shape,
+                fit.problem.constraints,
+                path,
+                abs(gained) if self.dense else min(self.unexplained, abs(gained)),
+            )
+        except ConvergenceError:
+            if len(self.fits) == 1:
+                raise
+        return replace(self, fits=self.fits[:-1]).density(exact)
 
 
 def grow(objective: Nested, search: Search, count: int | None) -> Found:
-    """Add exponents up to `count`, or until the entropy stops falling."""
-    best: Fit | None = None
-    path: dict[int, float] = {}
-    idle, gains = 0, [np.inf]
+    """Add exponents up to `count`, or until little is left to gain."""
+    found = Found(objective, [], {})
+    # With a count to reach, a further exponent need only do no harm.
+    worthwhile = -ENOUGH / 10 if count else ENOUGH / 2
     for size in range(1, (count or MOST_EXPONENTS) + 1):
-        proposed = sorted(search(objective, size, best), key=lambda fit: fit.entropy)
+        best = found.fits[-1] if found.fits else None
+        proposed = _ranked(search(objective, size, best))
         fit = next(filter(None, map(objective.confirm, proposed)), None)
-        gain = -np.inf if fit is None else np.inf if best is None else best.entropy - fit.entropy
-        idle += 1
-        if fit is not None and gain > (-1e-10 if count else _ENOUGH / 10):
-            best, idle = _tidied(objective, fit), 0
-            gains.append(gain)
-        if best is not None:
-            path[size] = best.entropy
-            if not count and (idle >= _PATIENCE or _is_done(gain, idle)):
-                break
-    if best is None:
+        if fit and (not best or fit.entropy < best.entropy - worthwhile):
+            found, best = replace(found, fits=[*found.fits, fit]), fit
+        if best is None:
+            continue
+        # A size with no maximum counts as the size before it.
+        found.path[size] = best.entropy
+        idle = size - best.exponents.size
+        if not count and (idle >= _PATIENCE or found.unexplained < ENOUGH * (10 if idle else 1)):
+            break
+    if not found.fits:
         raise ConvergenceError(
             "No set of exponents gave a density with these moments. Check that the support "
-            "holds the whole distribution, and that the distribution has a density."
+            "holds the whole distribution and that it has a density, or allow more moments."
         )
-    return Found(best, path, max(gains[-1], 0))
+    return replace(found, fits=[*found.fits[:-1], _rounded(objective, found.fits[-1])])
 
 
-def _is_done(gain: float, idle: int) -> bool:
-    return abs(gain) < _ENOUGH
-
-
-def _tidied(objective: Nested, fit: Fit) -> Fit:
+def _rounded(objective: Nested, fit: Fit) -> Fit:
+    """The same fit with round exponents, if it is as good: a gamma density has 0 and 1."""
+    unit = objective.exponents(np.array(1e-3))
+    exponents = np.array(
+        [float(f"{value:.3g}") * (abs(value) > unit) + 0 for value in fit.exponents]
+    )
+    exponents += 0.0  # no negative zero
+    if objective.allows(exponents) and (trial := objective.fit(exponents, fit)):
+        if trial.entropy < fit.entropy + 1e-11:
+            return objective.confirm(trial) or fit
     return fit
+
+
+def _ranked(fits: Iterable[Fit | None]) -> list[Fit]:
+    return sorted(filter(None, fits), key=lambda fit: fit.entropy + 1e-12 * fit.exponents.any())
 
 
 def gradient_search(objective: Nested, size: int, best: Fit | None) -> list[Fit]:
-    """Try a new exponent in several places, and descend from the most promising."""
-    near = best if size > 2 else None
-    starts = [
-        objective.fit(objective.exponents(places), near, 1e-11)
-        for places in _starts(objective, size, best)
-    ]
-    fits = sorted(filter(None, starts), key=lambda fit: fit.entropy)
-    return [descend(objective, fit) for fit in fits[:2]] + fits
+    """Try a new exponent in several places, and descend from the most promising.
 
-
-def _starts(objective: Nested, size: int, best: Fit | None) -> Iterator[Array]:
-    if best is None or size <= 2:
-        ranges = [(0.0, 1.0), (-0.5, 0.5), (-1.5, 0.0), (0.0, 2.5), (1.5, 3.5)]
-    else:
-        places = objective.places(best.exponents)
-        low, high = places[0], places[-1]
-        ranges = [(-0.6, 0.6), (0.0, 1.5), (-1.5, 0.0)]
-        for ends in ((low, high + 1), (low - 1, high), (low, high)):
-            lower, upper = objective.limits(*ends)
-            old = np.concatenate([[lower][: int(lower < low - SPACING)], places])
-            old = np.concatenate([old, [upper][: int(upper > high + SPACING)]])
-            new = np.interp(np.linspace(0, 1, size), np.linspace(0, 1, old.size), old)
-            if np.diff(new).min() > SPACING / 2:
-                yield new
-    for ends in ranges:
-        lower, upper = objective.limits(*ends)
-        if upper - lower >= SPACING * (size - 1):
-            yield np.linspace(upper, lower, size)[::-1]
-
-
-def descend(objective: Nested, fit: Fit) -> Fit:
-    """Levenberg-Marquardt on the exponents, in the Fisher metric."""
-    damping, gained = 0.3, 0.0
-    slopes = None
-    for _ in range(_MOST_MOVES):
-        places = objective.places(fit.exponents)
-        if slopes is None:
-            slopes, pull = _linearized(objective, fit, places)
-            if not np.isfinite(slopes).all() or not np.isfinite(pull).all():
-                break
-        moved = _moved(objective, places, slopes, pull, damping)
-        left = pull - slopes @ (moved - places)
-        promise = (pull @ pull - left @ left) / 2
-        if promise < max(1e-12 + fit.point.rounding, 1e-3 * pull @ pull):
-            break
-        trial = objective.fit(objective.exponents(moved), fit, 1e-3 * promise)
-        gain = -np.inf if trial is None else fit.entropy - trial.entropy
-        damping *= 0.3 if gain > promise / 2 else 1.5 if gain > 0 else 4
-        if trial is not None and gain > 0:
-            fit, slopes, gained = trial, None, gained + gain
-    return fit
-
-
-def _linearized(objective: Nested, fit: Fit, places: Array) -> tuple[Array, Array]:
-    """`J` and `r` such that moving the places by `d` lowers the entropy by `(|r|² - |r - Jd|²) / 2`.
-
-    The slope of a feature is taken as a secant, on the nodes and on the curve alike, so the error
-    of the difference cancels.
+    With an unbounded support, many sets have no maximum. Evenly spaced ones are then tried too:
+    if one of them fails, the same with one more rung succeeds.
     """
-    inward = np.where(places > 0, -_SECANT, _SECANT)
-    inward[np.abs(places) < _SECANT] = _SECANT
-    dual, size = fit.problem.dual, places.size
-    beside = objective.curve.constraints(objective.exponents(places + inward)).basis
-    secants = (beside(fit.grid.u[: fit.grid.size]) - dual.features) / inward[:, None]
-    misfit, factor = dual.linearize(fit.point, secants)
-    pull = dtrtrs(factor, misfit, trans=1)[0][size:]
-    return np.triu(factor[size:, size:]) * fit.coefficients, pull
+    near = best if size > 2 else None
+
+    def fitted(starts: Iterable[Array]) -> list[Fit]:
+        return _ranked(objective.fit(start, near, 1e-11) for start in starts)
+
+    fits = fitted(map(objective.exponents, _insertions(objective, size, best)))
+    moved = [descend(objective, fit, _FINE) for fit in fits[: 1 if near else 2]]
+    stuck = not moved or (best is not None and moved[0].entropy > best.entropy - ENOUGH)
+    if size > 1 and (stuck or objective.has_open_top):
+        ladders = fitted(_ladders(objective, size))
+        moved += [descend(objective, fit, _FINE) for fit in ladders[:2] + fits[1:2]]
+        fits += ladders
+    return moved + fits
 
 
-def _moved(objective: Nested, places: Array, slopes: Array, pull: Array, damping: float) -> Array:
-    """The damped step, kept in order, apart and within the curve's reach."""
-    size, scale = places.size, np.sqrt(pull @ pull) + 1e-300
-    system = np.concatenate([slopes / scale, damping * np.eye(size)])
-    wanted = np.append(pull / scale, np.zeros(size))
-    moved = places + least_squares(np.concatenate([system.T, [wanted]]))
-    lower, upper = objective.limits(max(moved[0], places[0] - 2), min(moved[-1], places[-1] + 2))
-    if lower <= moved[0] + 1e-9 and moved[-1] <= upper + 1e-9 and (np.diff(moved) >= SPACING).all():
-        return np.asarray(moved)
-    from scipy.optimize import nnls
+def _insertions(objective: Nested, size: int, best: Fit | None) -> Iterator[Array]:
+    """Places in the pattern of the best fit's, with room made above, below or within."""
+    if best is None or size <= 2:
+        if size == 1:
+            yield np.zeros(1)
+        for ends in [(0.0, 1.0), (-1.5, 0.0), (0.0, 2.5), (1.5, 3.5)]:
+            lower, upper = objective.limits(*ends)
+            if upper and upper - lower >= spacing(size) * (size - 1) or size > 1 and lower < upper:
+                yield np.linspace(upper, lower, size)[::-1]
+        return
+    places = objective.places(best.exponents)
+    low, high, least = places[0], places[-1], spacing(size)
+    for ends in ((low, high + 1), (low - 1, high), (low, high)):
+        lower, upper = objective.limits(*ends)
+        old = np.concatenate(
+            [[lower] * int(lower < low - least), places, [upper] * int(upper > high + least)]
+        )
+        new = np.interp(np.linspace(0, 1, size), np.linspace(0, 1, old.size), old)
+        yield objective.spread(new)
 
-    # In terms of the spare room before, between and after the places, all limits are `>= 0`.
-    lower, upper = objective.limits(places[0] - 2, places[-1] + 2)
-    packed = lower + SPACING * np.arange(size)
-    sums, firm = np.tri(size, size + 1), 1e3 * np.abs(system).max()
-    room = nnls(
-        np.vstack([system @ sums, np.full(size + 1, firm)]),
-        np.append(wanted + system @ (places - packed), firm * (upper - packed[-1])),
-        maxiter=1000,
-    )[0]
-    return np.asarray(np.minimum(packed + sums @ room, upper))
+
+def _ladders(objective: Nested, size: int) -> Iterator[Array]:
+    """Evenly spaced exponents, of several lengths and with several numbers of rungs below 0."""
+    rng = np.random.default_rng(size)
+    for trial in range(_LADDERS):
+        below = [0, -1, 0, int(rng.integers(1, size))][trial % 4]
+        rungs = np.arange(size) - below
+        reach = np.arcsinh(spacing(size) * size) + 2.5 * (trial + rng.random()) / _LADDERS
+        lower, upper = objective.exponents(objective.limits(-reach, reach))
+        step = min(upper / max(rungs[-1], 1e-9), -lower / below if below > 0 else np.inf)
+        if step > 0:
+            yield step * rungs
