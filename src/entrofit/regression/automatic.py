@@ -33,8 +33,8 @@ class Regression:
     coef: Knowledge
     noise: Knowledge
     intercept: Knowledge | None = None
-    shape: Any = 1.0
-    """The automatic widths of standardized columns, relative to each other."""
+    shape: Array | None = None
+    """The automatic widths relative to each other, if not by the columns' own spread."""
     resolution: Any = 0.0
     """The variation below which each column is constant."""
 
@@ -62,15 +62,21 @@ class Regression:
 
     def _widths(self, weights: Array, most_noise: float = np.inf) -> Widths:
         columns, anchor = self.design.shape[1], self.coef.anchor
-        shape, target = np.zeros(columns), self.target
-        shape[: self.coef.size] = self.shape * (self.coef.lower < self.coef.upper)
+        free, target = np.zeros(columns, bool), self.target
+        free[: self.coef.size] = self.coef.lower < self.coef.upper
         if np.any(anchor):
             target = target - self.design[:, : self.coef.size] @ np.full(self.coef.size, anchor)
         centred = self.intercept is not None
         if self.intercept and self.intercept.lower == self.intercept.upper:
             centred, target = False, target - self.intercept.lower
         parts = spectrum(
-            self.design, target, weights, centred=centred, shape=shape, resolution=self.resolution
+            self.design,
+            target,
+            weights,
+            centred=centred,
+            free=free,
+            shape=self.shape,
+            resolution=self.resolution,
         )
         widths = weigh(parts, most_noise, self._least_noise())
         return widths._replace(parameters=widths.parameters + centred)

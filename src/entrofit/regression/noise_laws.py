@@ -22,9 +22,9 @@ from entrofit.regression.systems import factorize
 # Rows for each effective parameter, below which the residuals say too little of their law.
 _TIGHT_ROWS, _HEAVY_ROWS = 4.0, 2.5
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 2.5, 3.5  # screens that spare most fits the trial
-_TIGHT_MARGIN, _HEAVY_MARGIN = 2.5, 2.5  # nats over the normal law
+_TIGHT_MARGIN, _HEAVY_MARGIN = 1.5, 2.5  # nats over the normal law
 _INFLATION = 1.5
-_LEVEL = 3.0
+_LEVEL = 2.5
 _SHARP = 2.0
 _GROW = 3.0
 _LEAST_ROOM = 0.01
@@ -83,7 +83,10 @@ def _tight(problem: Problem, balance: Balance, used: float) -> Choice | None:
     largest = float(np.abs(residual).max())
     gain = -np.log(2 * largest / (1 - used)) - _normal_score(weights, balance.noise, used)
     # Residuals that crowd at the ends, as a two-valued target's do, are not uniform.
-    if gain * weights.sum() < _TIGHT_MARGIN or _mean(weights, residual**2) > 0.55 * largest**2:
+    if (
+        gain * weights.sum() < _TIGHT_MARGIN + used * weights.sum() / 2
+        or _mean(weights, residual**2) > 0.55 * largest**2
+    ):
         return None
     bound = largest * (1 + room)
     problem = replace(problem, noise=Uniform(-bound, bound))

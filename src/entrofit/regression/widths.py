@@ -57,10 +57,11 @@ def spectrum(
     weights: Array,
     *,
     centred: bool,
-    shape: Array,
+    free: Array,
+    shape: Array | None = None,
     resolution: Array | float = 0.0,
 ) -> Spectrum:
-    """Decompose the columns, each scaled to `shape` times unit variance.
+    """Decompose the `free` columns, scaled by `shape`, or else standardized.
 
     A column that varies by less than `resolution` is constant, and is left out.
     """
@@ -78,10 +79,12 @@ def spectrum(
         sums = np.einsum("ij,ij->j", rows, rows)
     if origin is not None:
         resolution = resolution + 4 * _ROUNDING * np.abs(origin)
-    varies, sums = sums > total * resolution**2, np.maximum(sums, 1e-300)
-    products = (weights * target) @ design
-    shape = shape * varies * np.sqrt(_UNRELATED + (varies * products) ** 2 / sums / (squares or 1))
-    scale = shape * np.sqrt(total / sums / (shape @ shape or 1.0))
+    free, sums = free & (sums > total * resolution**2), np.maximum(sums, 1e-300)
+    products = (weights * target) @ design * free
+    if shape is None:
+        shape = np.sqrt((_UNRELATED + products**2 / sums / (squares or 1.0)) / sums)
+    scale = shape * free
+    scale *= np.sqrt(total / (scale**2 @ sums or 1.0))
     if tall:
         values, vectors = _eigen(matrix * scale * scale[:, None])
         along = ((products * scale) @ vectors) ** 2 / values
