@@ -59,7 +59,7 @@ class Law(Block, Protocol):
 
 def pick(parameter: Any, index: Any) -> Any:
     """Index a parameter that may be shared by all quantities."""
-    return parameter[index] if np.ndim(parameter) else parameter
+    return parameter[index] if getattr(parameter, "ndim", 0) else parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ class Uniform(Parameters):
         with np.errstate(divide="ignore"):
             fraction = -np.log1p(np.where(tilt > 0, 1 - q, q) * np.expm1(-rate)) / rate
         gap = width * np.minimum(fraction, 1)
-        return np.where(tilt > 0, self.upper - gap, self.lower + gap)
+        return np.asarray(np.where(tilt > 0, self.upper - gap, self.lower + gap))
 
     def density(self, tilt: float) -> Density:
         axis = axis_at(self, tilt)

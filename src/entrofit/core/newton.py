@@ -7,7 +7,7 @@ with its own step length and its own status.
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class Solution(Generic[P]):
 
     @property
     def converged(self) -> bool:
-        return not self.status.any()
+        return not np.count_nonzero(self.status)
 
 
 def minimize(
@@ -89,38 +89,45 @@ def minimize(
     """
     with np.errstate(all="ignore"):
         position, point = start, dual.evaluate(start)
-        stalled = np.zeros(start.shape[:-1], bool)
+        stalled: Any = np.zeros(start.shape[:-1], bool)[()]
         for steps in range(max_steps + 1):
             step = dual.step(point)
             stalled = stalled | ~np.isfinite(step.decrement)
             active = ~(stalled | (step.error <= tolerance) | (point.value < floor))
-            if steps == max_steps or not active.any():
+            if steps == max_steps or not _count(active):
                 break
             position, point, failed = _search_line(dual, position, point, step, active)
             stalled = stalled | failed
-    status = np.where(stalled, Status.STALLED, Status.OUT_OF_STEPS)
-    status[point.value < floor] = Status.UNBOUNDED
-    status[step.error <= tolerance] = Status.CONVERGED
+    status = np.where(stalled, Status.STALLED.value, Status.OUT_OF_STEPS.value)
+    status[point.value < floor] = Status.UNBOUNDED.value
+    status[step.error <= tolerance] = Status.CONVERGED.value
     return Solution(position, point, status, step.error, steps)
+
+
+def _count(truths: Any) -> int:
+    """How many are true. In a small fit, NumPy's overhead on a single value would show."""
+    return int(np.count_nonzero(truths) if truths.ndim else truths)
 
 
 def _search_line(
     dual: Dual[P], position: Array, point: P, step: Step, active: Array
 ) -> tuple[Array, P, Array]:
     """Shorten each active step until the objective falls. Also return which never did."""
-    direction = np.where(active[..., None], step.direction, 0.0)
-    length = np.ones(active.shape)
+    direction = step.direction
+    if _count(~active):
+        direction = np.where(active[..., None], direction, 0.0)
+    length: Any = 1.0
+    moved = position + direction
     for _ in range(_MAX_BACKTRACKS):
-        moved = position + length[..., None] * direction
-        trial = dual.evaluate(moved)
+        trial, expected = dual.evaluate(moved), length * step.decrement
         # Near the solution the decrease drowns in rounding, and the full step is right.
-        allowed = point.value + point.rounding - _SUFFICIENT_DECREASE * length * step.decrement
-        rejected = active & np.logical_not(trial.value <= allowed)
-        if not rejected.any():
+        allowed = point.value + point.rounding - _SUFFICIENT_DECREASE * expected
+        rejected = active ^ (active & (trial.value <= allowed))
+        if not _count(rejected):
             return moved, trial, rejected
         # The minimum of the parabola through both values and the slope, kept within reason.
-        expected = length * step.decrement
-        shrink = np.fmin(np.fmax(expected / (2 * (trial.value - point.value + expected)), 0.2), 0.5)
-        length = np.where(rejected, length * shrink, length)
+        shrink = np.divide(expected, 2 * (trial.value - point.value + expected))
+        length = np.where(rejected, length * np.fmin(np.fmax(shrink, 0.2), 0.5), length)
+        moved = position + length[..., None] * direction
     moved = np.where(rejected[..., None], position, moved)
     return moved, dual.evaluate(moved), rejected

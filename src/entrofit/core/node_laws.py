@@ -1,8 +1,8 @@
 """Laws that are sums over nodes: weighted points, and continuous priors by Gauss's rule."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
@@ -39,6 +39,11 @@ def _moments(nodes: Array, mass: Array) -> tuple[Array, Array]:
     return mean, np.add.reduce(mass * (nodes - mean) ** 2)
 
 
+def _faint_mean(tilt: Array, prior_mean: Any, prior_variance: Any, variance: Array) -> Array:
+    """The trapezoid rule on `K''`, which keeps the precision of a tiny shift."""
+    return np.asarray(prior_mean + tilt * (prior_variance + variance) / 2)
+
+
 def _in_chunks(law: Any, tilt: Array, nodes: int) -> Tilted:
     size = max(1, _CELLS // nodes)
     if tilt.size <= size:
@@ -70,11 +75,32 @@ class Nodes:
         mass, log_total = normalized(own(self.log_prior) + own(self.centred) * tilt)
         mean, variance = _moments(own(self.values), mass)
         faint = np.abs(tilt) * own(self.range) < _FAINT_TILT
-        if np.count_nonzero(faint):  # the trapezoid rule on K'' keeps the shift's own precision
+        if np.count_nonzero(faint):
             mean = np.where(
-                faint, own(self.mean) + tilt * (own(self.variance) + variance) / 2, mean
+                faint, _faint_mean(tilt, own(self.mean), own(self.variance), variance), mean
             )
         return Tilted(mean, variance, tilt * (mean - own(self.mean)) - log_total)
+
+
+class _Grid(NamedTuple):
+    """Weighted points at the fractions `g` of the way from one end of a unit range."""
+
+    exponents: Array
+    powers: Array
+    """The weights times 1, `g` and `g²`; then the same from the other end, if that differs."""
+    mean: float
+    variance: float
+
+
+@lru_cache(maxsize=16)
+def _grid(packed_weights: bytes) -> _Grid:
+    weights = np.frombuffer(packed_weights) / np.frombuffer(packed_weights).sum()
+    fraction = np.arange(weights.size) / (weights.size - 1)
+    powers = fraction ** np.arange(3)[:, None]
+    symmetric = np.array_equal(weights, weights[::-1])
+    table = powers * weights if symmetric else np.r_[powers * weights, powers * weights[::-1]]
+    mean = 0.5 if symmetric else weights @ fraction
+    return _Grid(-fraction[:, None], table, mean, weights @ (fraction - mean) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +122,28 @@ class Points:
         return Nodes(values, np.log(self.weights)[:, None])
 
     def at(self, tilt: Array) -> Tilted:
-        return self.nodes.at(tilt)
+        return _in_chunks(self, tilt, self.weights.size)
+
+    def tilted(self, tilt: Array, chunk: slice) -> Tilted:
+        """Measured from the end that the tilt favours, all the sums are one matrix product."""
+        lower, upper, grid = pick(self.lower, chunk), pick(self.upper, chunk), self._grid
+        width = upper - lower
+        size, rising = np.abs(tilt * width), tilt > 0
+        sums = grid.powers.dot(np.exp(grid.exponents * size))
+        if len(sums) > 3:
+            sums = np.where(rising, sums[3:], sums[:3])
+        total = sums[0]
+        gap = sums[1] / total
+        variance = np.abs(sums[2] / total - gap * gap) * width**2
+        mean = np.where(rising, upper - width * gap, lower + width * gap)
+        if size[size.argmin()] < _FAINT_TILT:
+            rest = lower * (1 - grid.mean) + upper * grid.mean, grid.variance * width**2
+            mean = np.where(size < _FAINT_TILT, _faint_mean(tilt, *rest, variance), mean)
+        return Tilted(mean, variance, -(size * gap + np.log(total)))
+
+    @property
+    def _grid(self) -> "_Grid":
+        return _grid(self.weights.tobytes())
 
     def take(self, index: Any) -> Self:
         return replace(self, lower=pick(self.lower, index), upper=pick(self.upper, index))
@@ -163,9 +210,8 @@ class CutNormal(Parameters):
         end = np.where(far, np.clip(peak, self.lower, self.upper), mean)
         exponential = end - (mean - end) * np.log(np.where(ends[0] > 0, 1 - q, q))
         near = truncnorm.ppf(q, np.where(far, 0, ends[0]), np.where(far, 1, ends[1]))
-        return np.clip(
-            np.where(far, exponential, peak + self.spread * near), self.lower, self.upper
-        )
+        draws = np.where(far, exponential, peak + self.spread * near)
+        return np.asarray(np.clip(draws, self.lower, self.upper))
 
     def density(self, tilt: float) -> Density:
         axis = axis_at(self, tilt)
@@ -192,7 +238,8 @@ def cut_quantile(prior: Any, lower: Any, upper: Any, q: Any) -> Array:
     """Quantiles of `prior` given that it lies between the bounds, precise in either tail."""
     below = prior.cdf(lower) * (1 - q) + prior.cdf(upper) * q
     above = prior.sf(lower) * (1 - q) + prior.sf(upper) * q
-    return np.clip(np.where(below < above, prior.ppf(below), prior.isf(above)), lower, upper)
+    values = np.where(below < above, prior.ppf(below), prior.isf(above))
+    return np.asarray(np.clip(values, lower, upper))
 
 
 def take_prior(prior: Any, index: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.laws import Law, Mixed, Normal
 from entrofit.regression import noise_laws
-from entrofit.regression.balance import Balance, Problem, solve
+from entrofit.regression.balance import Balance, Problem, largest, solve
 from entrofit.regression.curvature import Curvature
 from entrofit.regression.fit import Fit
 from entrofit.regression.marginals import Marginals
@@ -39,17 +39,17 @@ class Regression:
     """The variation below which each column is constant."""
 
     def fit(self) -> Fit:
-        if not (np.any(self.coef.open) or np.any(self.noise.open) or self.intercept):
+        if not (self.coef.any_open or self.noise.any_open or self.intercept):
             problem = self.problem(self.coef.law(), self.noise.law())
             return fitted(problem, solve(problem))
-        if np.add.reduce(self.weights) < 2 and (np.any(self.coef.open) or np.any(self.noise.open)):
+        if np.add.reduce(self.weights) < 2 and (self.coef.any_open or self.noise.any_open):
             raise ValueError(
                 "Automatic bounds need more than 1 sample, and weights count as copies of a row, "
                 "so they must sum to at least 2. Give coef_bounds and noise_bounds, or more rows."
             )
         if self.coef.needs_bounds or self.noise.needs_bounds:
             return self._fit_closed()
-        if np.any(self.noise.open):
+        if self.noise.any_open:
             return self._fit_open_noise()
         noise = self.noise.law()
         variance = float(np.mean(noise.at(np.zeros(self.noise.size)).variance))
@@ -64,7 +64,7 @@ class Regression:
         columns, anchor = self.design.shape[1], self.coef.anchor
         free, target = np.zeros(columns, bool), self.target
         free[: self.coef.size] = self.coef.lower < self.coef.upper
-        if np.any(anchor):
+        if np.count_nonzero(anchor):
             target = target - self.design[:, : self.coef.size] @ np.full(self.coef.size, anchor)
         centred = self.intercept is not None
         if self.intercept and self.intercept.lower == self.intercept.upper:
@@ -82,11 +82,11 @@ class Regression:
         return widths._replace(parameters=widths.parameters + centred)
 
     def _least_noise(self) -> float:
-        return (_RESOLUTION * (float(np.maximum.reduce(np.abs(self.target))) or 1e-100)) ** 2
+        return (_RESOLUTION * (largest(self.target) or 1e-100)) ** 2
 
     def _widths_beside(self, variance: float) -> Widths:
         """Widths for a given noise law. A generous one widens them too, or it would shrink all."""
-        if not np.any(self.coef.open):
+        if not self.coef.any_open:
             return Widths(np.zeros(self.design.shape[1]), variance, 0.0, 0.0)
         # An exact balance says nothing of how large the coefficients are.
         most = max(variance, 1e-8 * float(np.var(self.target)))
@@ -111,7 +111,9 @@ class Regression:
         if not intercept.unknown:  # then the columns are not centred
             moved = np.abs(self.weights @ self.design[:, :size] / total) @ _reach(law, size)
             last = intercept.law(np.sqrt(flat) + _FLAT * (abs(level - intercept.anchor) + moved))
-        elif type(law) is Normal and not np.any(law.centre):  # one law is quicker than two
+        elif type(law) is Normal and not np.count_nonzero(
+            law.centre
+        ):  # one law is quicker than two
             centre, variance = np.zeros((2, size + 1))
             centre[-1], variance[:-1], variance[-1] = level, law.variance, flat
             return Normal(centre, variance)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError
@@ -71,18 +72,18 @@ class _Dual:
         self.rows, columns = problem.design.shape
         self.count = float(np.add.reduce(problem.weights)) + columns
         self.reach = np.sqrt(np.einsum("ij,ij->j", problem.design, problem.design) / self.rows)
-        self.target_size = float(np.maximum.reduce(np.abs(problem.target)))
+        self.target_size = largest(problem.target)
         self.origin = np.zeros(self.rows + columns)
         self.at_origin = self._evaluate(self.origin)
         self.unit = np.sqrt(self.at_origin.noise.variance)
         # A row with no noise left, by its bounds or its tilt, takes a proximal step.
         self.least_variance = 1e-20 * self.at_origin.noise.variance
-        if not self.unit.all():
+        if np.count_nonzero(self.unit) < self.rows:
             exact = self.unit == 0
             self.unit[exact] = 1e-6 * self._signal()
             self.least_variance[exact] = self.unit[exact] ** 2
         self.system: System
-        self.factored: Array | None = None
+        self.factored: tuple[Array, Array] | None = None
         self.change: Change
 
     def _signal(self) -> float:
@@ -98,11 +99,11 @@ class _Dual:
         coef, noise = problem.coef.at(position[self.rows :]), problem.noise.at(noise_tilt)
         misfit = problem.target - problem.design @ coef.mean - noise.mean
         weighted = problem.weights * noise_tilt
-        divergence = float(np.add.reduce(coef.divergence) + problem.weights @ noise.divergence)
-        size = self.target_size + float(self.reach @ np.abs(coef.mean))
+        divergence = float(np.add.reduce(coef.divergence) + problem.weights.dot(noise.divergence))
+        size = self.target_size + float(self.reach.dot(np.abs(coef.mean)))
         # As a Lagrangian, the dual's value is blind to the drift of the coefficients' tilts.
-        value = -divergence - float(weighted @ misfit)
-        cancelled = divergence + self.count + size * float(np.add.reduce(np.abs(weighted)))
+        value = -divergence - float(weighted.dot(misfit))
+        cancelled = divergence + self.count + size * dasum(weighted)
         return _Point(position, coef, noise, misfit, size, value, _ROUNDING * cancelled)
 
     def step(self, point: _Point) -> Step:
@@ -110,19 +111,20 @@ class _Dual:
         self._factorize(point.coef.variance, np.maximum(point.noise.variance, self.least_variance))
         self.change = change = self.system.solve(point.misfit, noise_tilt, coef_tilt)
         # A tilt's own rounding moves its mean, most of all between wide, lopsided bounds.
-        grain = point.coef.variance * coef_tilt
-        size = point.size + float(np.add.reduce(self.reach @ np.abs(grain), axis=None))
-        scaled = point.noise.mean / self.unit
-        level = min(1.0, (float(scaled @ scaled) / self.rows) ** 0.5)
+        grain = self.reach.dot(np.abs(point.coef.variance * coef_tilt))
+        size = point.size + float(grain.sum() if grain.ndim else grain)
+        level = min(1.0, dasum(point.noise.mean / self.unit) / self.rows)
         allowed = (_TOLERANCE * level) * self.unit + (_ROUNDING * size + 1e-300)
-        error = np.maximum.reduce(np.maximum(np.abs(point.misfit), np.abs(change.noise)) / allowed)
-        decrement = (self.problem.weights * change.noise_tilt) @ point.misfit
-        return Step(np.concatenate([change.noise_tilt, change.coef_tilt]), decrement, error)
+        error = largest(point.misfit / allowed)
+        if error <= 1:
+            error = max(largest(change.noise / allowed), error)
+        decrement = (self.problem.weights * change.noise_tilt).dot(point.misfit)
+        return Step(np.concatenate((change.noise_tilt, change.coef_tilt)), decrement, error)
 
     def _factorize(self, coef_variance: Array, noise_variance: Array) -> None:
-        variances, old = np.concatenate([coef_variance.ravel(), noise_variance]), self.factored
-        if old is None or np.count_nonzero(np.abs(variances - old) > _STALE * np.abs(old)):
-            problem, self.factored = self.problem, variances
+        old, problem = self.factored, self.problem
+        if old is None or _moved(old[1], noise_variance) or _moved(old[0], coef_variance):
+            self.factored = coef_variance, noise_variance
             self.system = factorize(problem.design, problem.weights, coef_variance, noise_variance)
 
     def near(self, guess: Balance) -> Array:
@@ -136,6 +138,16 @@ class _Dual:
         return position
 
 
+def largest(values: Array) -> float:
+    """The largest magnitude, or NaN. On short arrays `argmax` is much quicker than `max`."""
+    sizes = np.abs(values)
+    return float(sizes[sizes.argmax()])
+
+
+def _moved(old: Array, new: Array) -> bool:
+    return largest(((new + 1e-300) / (old + 1e-300)).ravel() - 1) > _STALE
+
+
 def solve(problem: Problem, guess: Balance | None = None) -> Balance:
     """Solve `problem`, from the tilts of `guess` where they help.
 
@@ -146,7 +158,8 @@ def solve(problem: Problem, guess: Balance | None = None) -> Balance:
     with np.errstate(all="ignore"):
         dual = _Dual(problem)
         start = dual.origin if guess is None else dual.near(guess)
-    bounded = np.isfinite(problem.noise.lower).any() or np.isfinite(problem.noise.upper).any()
+    noise_bounds = problem.noise.lower, problem.noise.upper
+    bounded = np.count_nonzero(np.isfinite(noise_bounds[0]) | np.isfinite(noise_bounds[1]))
     floor = -_MOST_DIVERGENCE * dual.count if bounded else -np.inf
     solution = minimize(dual, start, tolerance=1.0, floor=floor, max_steps=_USUAL_STEPS)
     if not solution.converged:
@@ -160,12 +173,12 @@ def solve(problem: Problem, guess: Balance | None = None) -> Balance:
         )
     point, change = solution.point, dual.change
     return Balance(
-        _within(problem.coef, point.coef.mean + change.coef),
-        _within(problem.noise, point.noise.mean + change.noise),
+        _clipped(point.coef.mean + change.coef, problem.coef.lower, problem.coef.upper),
+        _clipped(point.noise.mean + change.noise, *noise_bounds),
         solution.position[dual.rows :],
         solution.position[: dual.rows],
     )
 
 
-def _within(law: Block, mean: Array) -> Any:
-    return np.minimum(np.maximum(mean, law.lower), law.upper)
+def _clipped(mean: Array, lower: Any, upper: Any) -> Any:
+    return np.minimum(np.maximum(mean, lower), upper)

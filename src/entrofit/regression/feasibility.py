@@ -1,12 +1,14 @@
 """What the bounds alone allow: the verdict on infeasible bounds, and each coefficient's range."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError, InfeasibleError
+
+Ends: TypeAlias = tuple[Any, Any]
 
 _SLACK = 1e-9  # of the residuals' size: a violation this small is the linear program's rounding
 _FIRST_ROWS = 200
@@ -29,23 +31,28 @@ class Polytope:
     violates. Each round is centred on the last answer, which also frees it from the units.
     """
 
-    def __init__(self, design: Array, target: Array, coef: tuple[Any, Any], noise: tuple[Any, Any]):
+    def __init__(
+        self, design: Array, target: Array, coef: Ends, noise: Ends, leeway: Ends = (0.0, 0.0)
+    ):
+        """`leeway` is room for a residual beyond its noise, which no verdict would scale."""
         self.design, self.target = design, target
         self.coef_bounds = np.array([np.broadcast_to(end, design.shape[1:]) for end in coef])
-        self.lower, self.upper = (np.broadcast_to(end, target.shape) for end in noise)
+        self.noise_bounds = np.array([np.broadcast_to(end, target.shape) for end in noise])
+        self.lower, self.upper = self.noise_bounds[0] + leeway[0], self.noise_bounds[1] + leeway[1]
         reach = np.maximum(design.max(axis=0), -design.min(axis=0))
         self.reach = np.where(reach > 0, reach, 1.0)
 
     def check(self) -> None:
         """Raise `InfeasibleError`, with the rows at fault and the remedy, if nothing is allowed."""
-        half = (self.upper - self.lower) / 2
+        lower, upper = self.noise_bounds
+        half = (upper - lower) / 2
         half = np.where(np.isfinite(half), half, 0.0)
         vertex = self._most_room(half) if half.any() else None
         if vertex is not None:
             scale = 1 + vertex.growth
             remedy = f"Widen the noise bounds by a factor of more than {_rounded_up(scale)}"
-            if np.ptp(self.upper) == 0 and np.array_equal(self.lower, -self.upper):
-                remedy += f" (noise_bounds above {_rounded_up(scale * self.upper[0])})"
+            if (upper == upper[0]).all() and (lower == -upper).all():
+                remedy += f" (noise_bounds above {_rounded_up(scale * upper[0])})"
             infeasible = vertex.growth > _SLACK
         else:  # exact or one-sided rows conflict, and no factor moves them
             vertex, scale = self._most_room(np.ones(half.size)), np.inf
@@ -91,9 +98,7 @@ class Polytope:
             if found is None and (cost[-1] or chosen.all()):
                 return None
             if found is None:  # unbounded on these rows, but perhaps not on all
-                chosen[:] = True
-                found = self._program(cost, give, vertex.coef, np.flatnonzero(chosen), unit)
-                return found
+                return self._program(cost, give, vertex.coef, np.arange(chosen.size), unit)
             vertex, last_unit = found, unit
 
     def _program(

@@ -95,7 +95,7 @@ class EntropyRegressor(RandomizedModel):
         regression, origin = Regression(X, y, weights, coef, noise), None
         if self.fit_intercept:
             regression, origin = with_intercept(regression, self._intercept_knowledge())
-        fit = regression.fit() if weights.all() else _fit_counted_rows(regression)
+        fit = regression.fit() if weights[weights.argmin()] else _fit_counted_rows(regression)
         self.fit_, self.origin_ = fit.compacted(), origin
         return self
 

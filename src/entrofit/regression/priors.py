@@ -1,7 +1,6 @@
 """What the user knows of some quantities, their bounds and their prior, and the law it implies."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -45,15 +44,16 @@ class Discrete:
     @property
     def probabilities(self) -> Array:
         """The prior probability of each point."""
-        if isinstance(self.weights, Integral):
-            return np.full(int(self.weights), 1 / int(self.weights))
-        return np.array(self.weights) / sum(self.weights)
+        weights = self.weights if isinstance(self.weights, tuple) else [1.0] * self.weights
+        return np.asarray(np.divide(weights, sum(weights)))
 
 
 def parse_bounds(bounds: Any, shape: tuple[int, ...], name: str) -> tuple[Any, Any]:
     """Return `(lower, upper)`, each a float or a new array of `shape`; "auto" is infinite."""
     if isinstance(bounds, str) and bounds == "auto":
         return -np.inf, np.inf
+    if type(bounds) in (int, float) and 0 <= bounds < _AS_GOOD_AS_INFINITE:
+        return 0.0 - bounds, float(bounds)
     try:
         if isinstance(bounds, str) or bounds is None:
             raise TypeError
@@ -120,14 +120,18 @@ class Knowledge:
         return (self.upper - self.lower == np.inf) & (not _is_scipy(self.prior))
 
     @property
+    def any_open(self) -> bool:
+        return _any(self.open)
+
+    @property
     def unknown(self) -> bool:
         """Whether the user said nothing at all, except perhaps the kind of prior."""
-        return bool(np.all(self.open & (self.lower == -np.inf) & (self.upper == np.inf)))
+        return not (_is_scipy(self.prior) or _any((self.lower > -np.inf) | (self.upper < np.inf)))
 
     @property
     def needs_bounds(self) -> bool:
         """Whether the prior needs two bounds where the user gave fewer."""
-        return self.prior != "auto" and bool(np.any(self.open))
+        return self.prior != "auto" and self.any_open
 
     @property
     def anchor(self) -> Any:
@@ -148,11 +152,11 @@ class Knowledge:
         """The law, in which an open quantity is normal with standard deviation `width`."""
         sides = 1 * (self.lower > -np.inf) + (self.upper < np.inf)
         fixed = self.lower == self.upper
-        if np.ndim(width) and not np.all(sides == 0):
+        if _any(sides):  # a normal law holds a width of 0 by itself, but a cut one does not
             fixed = fixed | (self.open & (width == 0))
-        kinds = np.where(fixed, 3, sides)
-        if not kinds.ndim or not np.count_nonzero(kinds - kinds[0]):
-            return self._law(int(kinds.flat[0]), width)
+        kinds = sides + fixed * (3 - sides)
+        if not isinstance(kinds, np.ndarray) or not _any(kinds - kinds[0]):
+            return self._law(int(pick(kinds, 0)), width)
         present, kinds = np.unique(kinds, return_inverse=True)
         members = [np.flatnonzero(kinds == rank) for rank in range(present.size)]
         parts = zip(present, members, strict=True)
@@ -160,9 +164,8 @@ class Knowledge:
 
     def _law(self, finite_sides: int, width: Any) -> Law:
         """The law of quantities that all have this many finite sides; 3 stands for fixed."""
-        centre = self.anchor
         if finite_sides == 3:
-            return Uniform(centre, centre)
+            return Uniform(self.anchor, self.anchor)
         if _is_scipy(self.prior):
             if self.prior.dist.name != "norm":
                 return CutPrior(self.prior, self.lower, self.upper)
@@ -171,9 +174,16 @@ class Knowledge:
             if isinstance(self.prior, Discrete):
                 return Points(self.lower, self.upper, self.prior.probabilities)
             return Uniform(self.lower, self.upper)
+        else:
+            centre = self.anchor
         if finite_sides == 0:
             return Normal(centre, width**2)
         return CutNormal(centre, width, self.lower, self.upper)
+
+
+def _any(truths: Any) -> bool:
+    """As `np.any`, whose overhead on a single value would show in a small fit."""
+    return bool(np.count_nonzero(truths) if isinstance(truths, np.ndarray) else truths)
 
 
 def _is_scipy(prior: Any) -> bool:

@@ -45,7 +45,8 @@ def gram(matrix: Array, row_weights: Array, origin: Array | None = None) -> Arra
     for start in range(0, len(matrix), size):
         block = matrix[start : start + size]
         block = (block if origin is None else block - origin) * root[start : start + size]
-        total = block.T @ block if total is None else np.add(total, block.T @ block, out=total)
+        product = block.T.dot(block)
+        total = product if total is None else np.add(total, product, out=total)
     return total  # type: ignore[no-any-return]
 
 
@@ -66,8 +67,9 @@ def factorize(design: Array, weights: Array, coef_variance: Array, noise_varianc
 def _cholesky(matrix: Array, added_diagonal: Array | float) -> Array:
     diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
     diagonal += added_diagonal
-    factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
-    if failed or not np.minimum.reduce(factor.diagonal() ** 2 / diagonal) > _SMALLEST_PIVOT:
+    factor, failed = lapack.dpotrf(matrix.T, 1, 0)
+    pivots = factor.diagonal() ** 2 / diagonal
+    if failed or not pivots[pivots.argmin()] > _SMALLEST_PIVOT:
         raise np.linalg.LinAlgError
     return factor  # type: ignore[no-any-return]
 
@@ -87,13 +89,12 @@ class _Tall:
         self.design, self.weights, self.noise_variance = design, weights, noise_variance
         self.spread, self.precision = np.sqrt(coef_variance), weights / noise_variance
         matrix = gram(design, self.precision)
-        matrix *= self.spread
-        matrix *= self.spread[:, None]
+        matrix *= self.spread[:, None].dot(self.spread[None])
         self.factor = _cholesky(matrix, 1.0)
 
     def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change:
         pull = (self.precision * misfit + self.weights * noise_tilt) @ self.design - coef_tilt
-        scaled = lapack.dpotrs(self.factor, self.spread * pull, lower=1)[0]
+        scaled = lapack.dpotrs(self.factor, self.spread * pull, 1)[0]
         coef = scaled * self.spread
         noise = misfit - self.design @ coef
         return Change(noise / self.noise_variance, scaled / self.spread, noise, coef)
