@@ -1,7 +1,7 @@
 """The same fit for many groups: in this process, in several, or on a Dask cluster."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ _MOST_DEATHS = 50
 
 def fit_groups(
     fit: Callable[[Data], Fit],
-    groups: Mapping[Key, Data],
+    groups: Mapping[Key, Data] | Iterable[tuple[Key, Data]],
     *,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -49,7 +49,10 @@ def fit_groups(
     """
     if not callable(fit):
         raise TypeError(f"fit must be a function of one group's data, not {type(fit).__name__}.")
-    data = dict(groups.items() if hasattr(groups, "items") else iter(groups))  # type: ignore[arg-type]
+    pairs = list(groups.items() if isinstance(groups, Mapping) else groups)
+    data = dict(pairs)
+    if len(data) < len(pairs):
+        raise ValueError("groups holds a key twice. Give each group its own.")
     items, results = list(data.values()), dict[int, Fit | Exception]()
     with _progress_bar(len(items), progress) as advance:
         for batch in _surviving(fit, items, n_jobs):

@@ -25,6 +25,7 @@ _CLASSES = {
     # Densities of samples.
     "AveragedSample": "densities.evidence.AveragedSample",
     "SingleFitSample": "densities.evidence.SingleFitSample",
+    "ModelRuns": "densities.evidence.ModelRuns",
     "AverageShape": "densities.averaging.shape.Average",
     "AverageTerms": "densities.averaging.shape.Terms",
     "Ripples": "densities.averaging.shape.Ripples",
@@ -51,7 +52,8 @@ _CLASSES = {
     "EntropyRegressor": "regression.linear.EntropyRegressor",
     "VolterraRegressor": "regression.volterra.VolterraRegressor",
     "Discrete": "regression.priors.Discrete",
-    "Envelope": "regression.volterra.Envelope",
+    "Envelope": "regression.envelope.Envelope",
+    "VolterraTerms": "regression.terms.Terms",
     "ModelFit": "regression.fit.Fit",
     "Marginals": "regression.marginals.Marginals",
 }
@@ -59,7 +61,7 @@ _NAMES = {f"entrofit.{home}": name for name, home in _CLASSES.items()}
 
 # To change the format, append a function that turns the last version's content into the next's.
 _MIGRATIONS: tuple[Callable[[Any], Any], ...] = ()
-_VERSION = 1 + len(_MIGRATIONS)
+VERSION = 1 + len(_MIGRATIONS)
 
 _MOST_BYTES = 1_000_000_000
 _MOST_DEPTH = 40
@@ -105,7 +107,7 @@ def save(
     _check_fit(fit)
     content = {"metadata": _encode(dict(metadata or {}), "metadata"), "fit": _encode(fit, "fit")}
     text = _compact(content)
-    head = {"format": "entrofit", "version": _VERSION, "written_by": __version__}
+    head = {"format": "entrofit", "version": VERSION, "written_by": __version__}
     head["sha256"] = hashlib.sha256(text).hexdigest()
     data = b'%s,\n"content":%s}\n' % (_compact(head)[:-1], text)
     if len(data) > _MOST_BYTES:
@@ -178,10 +180,10 @@ def _verified_content(path: Path) -> Any:
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise ValueError(f"{path} is damaged: it has no version.")
-    if version > _VERSION:
+    if version > VERSION:
         raise ValueError(
             f"{path} has format version {version}, from a newer entrofit. This one reads up to "
-            f"version {_VERSION}: upgrade it."
+            f"version {VERSION}: upgrade it."
         )
     if document.get("sha256") != digest:
         raise ValueError(f"{path} is damaged or was edited: its checksum does not match.")

@@ -93,7 +93,8 @@ class _DensityTask(Task):
         q, count = self._quantiles[-1], len(self._quantiles)
         if self.exceeds and not self.quantiles:
             one = result.estimates[count + len(set(self.exceeds)) - 1]
-            text = f"{self.variable} exceeds {_key(max(self.exceeds))} with probability {one.text}"
+            limit = _key(max(self.exceeds))
+            text = f"The probability that {self.variable} exceeds {limit} is {one.text}"
         else:
             one = result.estimates[count - 1]
             side, chance = ("exceeds", 1 - q) if q >= 0.5 else ("stays under", q)

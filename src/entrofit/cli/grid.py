@@ -19,6 +19,7 @@ from entrofit.core.arrays import Array
 MOST_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
 _SNIFFED_ROWS = 200
+_NO_SEPARATOR = "\x1f"  # the csv module needs one
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,9 @@ def _decoded(source: Source, data: bytes) -> tuple[str, str]:
             return data.decode(source.encoding).removeprefix("\ufeff"), source.encoding
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"Cannot read {source} as {source.encoding}: {error}.") from None
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf).best()
+    # The library's own ranking goes by language, and now and then takes UTF-8 figures for cp1252.
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None:
         raise ValueError(
             f"{source} is neither xlsx nor text in UTF-8, UTF-16 or cp1252. "
@@ -141,7 +144,7 @@ def _decoded(source: Source, data: bytes) -> tuple[str, str]:
 
 def _reader(data: bytes, separator: str) -> Any:
     lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-    return csv.reader(lines, delimiter=separator or ";", skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator or _NO_SEPARATOR, skipinitialspace=True)
 
 
 def _splits_rows(data: bytes, separator: str) -> bool:
@@ -187,7 +190,7 @@ def _sheets(source: Source, data: bytes) -> Iterator[Grid]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         for name in shown if source.sheet is None else [_sheet_name(source, book.sheet_names)]:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             last_row, last_column = sheet.end or (0, 0)
             check_size(source, (last_row + 1) * (last_column + 1), MOST_CELLS, "cells")
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)

@@ -1,6 +1,5 @@
 """Finding the row of column names among titles, export details and units."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -44,18 +43,22 @@ def _row_with_names(top: list[list[str]], wanted: Sequence[str]) -> int | None:
 def _row_above_numbers(top: list[list[str]], grid: Grid) -> int | None:
     columns = zip_longest(*(row for row in top if any(map(is_number, row))), fillvalue="")
     numeric = {place for place, cells in enumerate(columns) if mostly_numbers(cells)}
-    names = []
-    for row in top:
+    ranks = []
+    for index, row in enumerate(top):
         cells = [cell for place, cell in enumerate(row) if place in numeric]
-        if any(map(is_number, cells)) and not any(map(is_word, cells)):
+        if sum(map(is_number, cells)) == len(numeric):
             break
-        # A value such as "<5" is a word, but no name.
-        names.append(sum(is_word(cell) and bool(re.search(r"[^\W\d]", cell)) for cell in cells))
-    if not any(names):
+        if names := sum(map(_is_name, cells)):
+            filled = list(filter(None, row))
+            title = len(filled) == 1 and " " in filled[0]
+            gaps_above = grid.row_numbers[index] - index
+            # Of two like rows that touch, the lower holds units or a mistyped value.
+            ranks.append((names, len(filled), gaps_above, not title, -index))
+    if not ranks:
         return None if numeric else 0
-    header = max(range(len(names)), key=lambda index: (names[index], index))
-    # In one column, a lone word right above is more likely a name over a mistyped value.
-    touches = header and grid.row_numbers[header] - grid.row_numbers[header - 1] == 1
-    if touches and len(top[header]) == 1 and top[header - 1][0].isidentifier():
-        return header - 1
-    return header
+    return -max(ranks)[-1]
+
+
+def _is_name(cell: str) -> bool:
+    """A value such as "<5" is a word, but no name."""
+    return is_word(cell) and any(map(str.isalpha, cell))

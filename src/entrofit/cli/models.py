@@ -42,7 +42,7 @@ class _ModelTask(Task):
     def fit(self, rows: Rows) -> Result:
         try:
             model = self.model(rows)
-        except ef.InfeasibleError as error:
+        except ValueError as error:
             raise ValueError(_in_user_terms(str(error), rows.row_numbers)) from None
         names, intervals = model.coef_names_, model.coef_interval(self.level)
         around = model.intercept_interval(self.level).tolist()
@@ -119,7 +119,7 @@ def _in_user_terms(message: str, row_numbers: Array) -> str:
         return ": " + ", ".join(str(row_numbers[int(row)]) for row in match[1].split(", "))
 
     message = re.sub(r", counted from 0: (\d+(?:, \d+)*)", in_file, message)
-    return message.replace("(noise_bounds above", "(--noise above")
+    return message.replace("noise_bounds", "--noise").replace("coef_bounds", "--bound")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,8 +189,8 @@ class RegressionTask(_ModelTask):
 
     @property
     def assumptions(self) -> list[str]:
-        linear = f"{self.names[0]} is linear in the other columns, plus noise. That shows no cause."
-        return [linear, *super().assumptions]
+        linear = "The target is a linear function of the other columns, plus noise."
+        return [linear, "A coefficient shows association, not cause.", *super().assumptions]
 
     def panels(self, result: Result) -> list["Panel"]:
         from entrofit.plots.models import model_panels
@@ -233,7 +233,7 @@ class VolterraTask(_ModelTask):
         past = f", and on its own last {counted(self.feedback, 'value')}" if self.feedback else ""
         return [
             "The rows are evenly spaced in time, oldest first, and the system does not change.",
-            f"{self.names[0]} depends on {self.names[1]} now and up to "
+            "The output depends on the input now and up to "
             f"{counted(self.memory, 'step')} back{past}.",
             "The model holds for inputs in the range of those seen.",
             *super().assumptions,

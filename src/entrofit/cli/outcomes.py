@@ -79,7 +79,7 @@ class ManyFits:
             raise ValueError(f"No group could be fitted. The first is {quoted(key)}: {cause}")
         for key, cause in list(self._failed.items())[:_MOST_FAILURES]:
             tell(f"No fit for {quoted(key)}: {cause}")
-        tell(self.headline)
+        tell(self._count)
 
     @property
     def fit(self) -> Any:
@@ -133,8 +133,17 @@ class ManyFits:
         return Summary(f"{self.task.title}, by {self.by}", [], tables, notes if cut else [])
 
     @property
-    def headline(self) -> str:
+    def _count(self) -> str:
         return f"Fitted {len(self._fitted):,} of {counted(len(self.results), 'group')}."
+
+    @property
+    def headline(self) -> str:
+        last = {key: result.estimates[-1] for key, result in self._fitted.items()}
+        low, high = (end(last, key=lambda key: last[key].value) for end in (min, max))
+        return (
+            f"{self._count} The estimate for {last[low].label} runs from {last[low].text} ({low}) "
+            f"to {last[high].text} ({high})."
+        )
 
     def panels(self) -> list["Panel"]:
         from entrofit.plots.groups import comparison_panel

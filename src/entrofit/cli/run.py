@@ -1,7 +1,8 @@
 """The way of every fitting command: read the file, fit once or by group, write the results."""
 
+import copy
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -17,7 +18,7 @@ from entrofit.cli.output import Destinations
 from entrofit.cli.rows import Rows, places_by_key
 from entrofit.cli.sheet import Sheet, read_sheet
 from entrofit.cli.task import Result, Task
-from entrofit.cli.text import listed, tell, with_missing_values
+from entrofit.cli.text import listed, quoted, tell, with_missing_values
 
 Options = TypeVar("Options")
 
@@ -57,6 +58,7 @@ def fit(kind: type[Task], options: Mapping[str, Any]) -> None:
     rows = Rows(sheet.numbers(places), sheet.body.row_numbers)
     groups = places_by_key(sheet.text(named[-1])) if by else {}
     notes = _notes(task, sheet, used, rows, groups.pop("", []))
+    notes += _look_alikes(groups)
     for note in notes:
         tell(note)
     outcome: Outcome
@@ -106,6 +108,15 @@ def _notes(task: Task, sheet: Sheet, used: list[int], rows: Rows, keyless: Any) 
     return notes
 
 
+def _look_alikes(keys: Iterable[str]) -> list[str]:
+    """Such keys may be typing slips, or may truly differ, as the genotypes Aa and AA do."""
+    spellings: dict[str, list[str]] = {}
+    for key in keys:
+        spellings.setdefault(key.casefold().rstrip("."), []).append(key)
+    alike = [" and ".join(map(quoted, same)) for same in spellings.values() if len(same) > 1]
+    return [f"These groups are spelled alike, but kept apart: {listed(alike)}."] if alike else []
+
+
 def _fit_rows(task: Task, rows: Rows) -> Result:
     if task.needs_every_row:
         rows.require_complete(task.names, task.needs_every_row)
@@ -115,12 +126,18 @@ def _fit_rows(task: Task, rows: Rows) -> Result:
     return task.fit(rows if complete.all() else rows[complete])
 
 
+def _fit_group(task: Task, rows: Rows) -> Result:
+    """A copy of a density lacks its tables, which for thousands of groups take gigabytes."""
+    result = _fit_rows(task, rows)
+    return replace(result, fit=copy.copy(result.fit))
+
+
 def _fit_groups(
     task: Task, groups: dict[str, Rows], grouping: _Grouping
 ) -> dict[str, Result | Exception]:
     with _cluster(grouping.scheduler):
         return ef.fit_groups(
-            partial(_fit_rows, task),
+            partial(_fit_group, task),
             groups,
             n_jobs=-1 if grouping.scheduler else grouping.jobs,
             progress=sys.stderr.isatty(),

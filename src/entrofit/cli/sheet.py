@@ -1,6 +1,7 @@
 """The one reader: a file as named columns, from which numbers are taken or a cell is blamed."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -83,7 +84,10 @@ class Sheet:
         return sorted(filled)[:: len(filled) // _JUDGED_CELLS + 1]
 
     def text(self, place: int) -> list[str]:
-        return [cell.strip() for cell in self.body.column(place)]
+        """The cells, without stray spaces, and with each accent spelled one way."""
+        cells = self.body.column(place)
+        tidy = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in set(cells)}
+        return [tidy[cell] for cell in cells]
 
     def numbers(self, places: Sequence[int]) -> Array:
         """These columns side by side, with NaN where a value is missing."""
@@ -106,6 +110,7 @@ class Sheet:
                 f"{self._cell(row, places[column])} is not a number"
                 + (f" with a decimal {MARK_NAMES[mark]}" if self.source.decimal else "")
                 + ". Correct it, or leave the cell empty if the value is missing."
+                + (" If the row holds units, remove it." if row == 0 else "")
             )
         if mark == ",":
             self.notes.append("Numbers have a decimal comma.")
@@ -127,7 +132,7 @@ class Sheet:
                 "Use one mark throughout, or name it with --decimal."
             )
         doubtful = {} if settled else self._marks(columns.items(), only=False)
-        if doubtful and self.body.separator != ",":
+        if doubtful:
             rest = (place for place in self.numeric if place not in columns)
             settled = self._marks(((place, self.body.column(place)) for place in rest), only=True)
             if len(settled) != 1:
@@ -169,12 +174,18 @@ def _sheet(source: Source, grid: Grid, wanted: Sequence[str]) -> Sheet:
     check_size(source, len(sheet.body) * len(sheet.names), MOST_CELLS, "cells")
     for name in wanted:
         sheet.find(name)
-    if not sheet.numeric and not (wanted and len(sheet.body)):
-        example = f" Its last row is {quoted(' '.join(grid.row(-1)))}."
-        raise _NoTableError(f"{source} ({grid.description}) has no column of numbers.{example}")
+    if not len(sheet.body):
+        raise _NoTableError(f"{source} has column names, but no rows under them.")
+    if not wanted and not sheet.numeric:
+        raise _NoTableError(
+            f"{source} ({grid.description}) has no column of numbers. "
+            f"Its last row is {quoted(' '.join(grid.row(-1)))}."
+        )
     _check_widths(sheet)
     rows = counted(len(sheet.body), "row")
     sheet.notes.insert(0, f"Read {rows} from {source} ({grid.description}).")
+    if empty := int(np.ptp(sheet.body.row_numbers)) + 1 - len(sheet.body):
+        sheet.notes.insert(1, f"Skipped {counted(empty, 'empty row')} among them.")
     return sheet
 
 

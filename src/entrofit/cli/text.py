@@ -58,7 +58,7 @@ def figure(value: float, doubt: float = math.nan) -> str:
     if value == 0 or not math.isfinite(value):
         return f"{value + 0:g}"
     size = math.floor(math.log10(abs(value)))
-    digits = size - math.floor(math.log10(doubt)) + 2 if 0 < doubt < math.inf else 6
+    digits = size - math.floor(math.log10(doubt)) + 2 if 0 < doubt < math.inf else 5
     digits = min(max(digits, 3), 15)
     if not -5 < size < 12:
         return f"{value:.{digits - 1}e}"

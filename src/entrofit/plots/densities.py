@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _POINTS, _MOST_MARKS = 400, 300
 # With the 99.5% quantile this many medians out, a linear axis shows only a spike.
 _WIDE = 25
+_MOST_QUARTILE_RANGES = 4  # of a long tail, beside the bulk; the tail has its own panel
 
 
 def plot_density(density: "Density", ax: Axes | None = None) -> Axes | Figure:
@@ -94,14 +95,16 @@ class _Picture:
 
     def _body_range(self) -> tuple[float, float]:
         """The bulk, with the data and the ends of the support where they are near it."""
-        lower, upper = self.density.continuous().ppf([0.003, 0.997])
+        lower, first, third, upper = self.density.continuous().ppf([0.003, 0.25, 0.75, 0.997])
         ends = np.array(self.density.support())
         values = ends[:0] if self.density.sample is None else self.density.sample.values
         if self._logarithmic:
             inside = np.append(values[values > 0], [max(lower, 1e-12 * upper), upper])
             return float(inside.min()), float(inside.max())
+        reach = _MOST_QUARTILE_RANGES * (third - first)
+        lower, upper = max(lower, first - reach), min(upper, third + reach)
         width = upper - lower
-        near = values[(values > lower - width) & (values < upper + width)]
+        near = values[(values > lower - width / 2) & (values < upper + width / 2)]
         lower, upper = near.min(initial=lower), near.max(initial=upper)
         margins = np.array([lower, upper]) + np.array([-0.03, 0.03]) * width
         lower, upper = np.where(np.abs(ends - margins) < 0.15 * width, ends, margins)
@@ -112,12 +115,12 @@ class _Picture:
         sample = self.density.sample
         assert sample is not None
         free = ~np.isin(sample.values, [at for at, _ in self.density.atoms])
-        values, weights = sample.values[free], sample.weights[free]
-        edges = self._edges(values, lower, upper, int(np.clip(4 * sample.size ** (1 / 3), 8, 60)))
+        values, weights = sample.values[free], sample.weights[free] / sample.weights.sum()
+        edges = self._edges(values, lower, upper, int(np.clip(4 * sample.size ** (1 / 3), 12, 60)))
         widths = np.diff(np.log(edges) if self._logarithmic else edges)
-        heights = np.histogram(values, edges, weights=weights)[0] / (sample.size * widths)
-        outside = weights[(values < lower) | (values > upper)].sum()
-        label = f"Data ({sample.size:,.0f}" + (f"; {outside:,.0f} off scale)" if outside else ")")
+        heights = np.histogram(values, edges, weights=weights)[0] / widths
+        outside = round(sample.size * weights[(values < lower) | (values > upper)].sum())
+        label = f"Data ({sample.size:,.0f})" + (f"\n{outside:,} off scale" if outside else "")
         ax.stairs(heights, edges, fill=True, color=FAINT, label=label)
         if values.size <= _MOST_MARKS:
             ax.plot(values, 0 * values, marker=2, linestyle="", color=DATA, alpha=0.6)
@@ -141,13 +144,14 @@ class _Picture:
         if sample is not None:
             self._observed_tail(ax)
             upper = max(upper, min(sample.values[-1], 2 * upper - lower))
+            upper += 0.02 * (upper - lower)
         x = self._spaced(max(lower, 1e-12 * upper) if self._logarithmic else lower, upper)
         ax.plot(x, density.sf(x), color=FIT, linewidth=2, label="Fit")
         if sample is not None:
             band = np.maximum(density.sf_interval(x[::3], self.level), rarest / 1e3)
             label = f"{100 * self.level:g}% interval"
             ax.fill_between(x[::3], *band, color=FIT, alpha=0.16, linewidth=0, label=label)
-            legend(ax, "lower left")
+            legend(ax)
         self._label(ax, "Probability of exceeding")
         ax.set(yscale="log", ylim=(rarest, 1.3))
         if x[0] < x[-1]:
@@ -159,7 +163,8 @@ class _Picture:
     def _observed_tail(self, ax: Axes) -> None:
         sample = self.density.sample
         assert sample is not None
-        above = (sample.weights[::-1].cumsum() - sample.weights[::-1] / 2) / sample.size
+        shares = sample.weights[::-1] / sample.weights.sum()
+        above = shares.cumsum() - shares / 2
         ranks = np.arange(above.size)
         if above.size > _MOST_MARKS:  # evenly spaced on the logarithmic scale
             ranks = np.unique(np.geomspace(1, above.size, _MOST_MARKS).astype(int)) - 1

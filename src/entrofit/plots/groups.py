@@ -20,7 +20,7 @@ def comparison_panel(title: str, names: Sequence[str], estimates: ArrayLike) -> 
         places = np.arange(len(rows))
         ax.hlines(places, rows[:, 1], rows[:, 2], FIT, linewidth=3, alpha=0.4)
         ax.plot(rows[:, 0], places, "o", color=FIT, markersize=5)
-        ax.locator_params(axis="x", nbins=5)
+        ax.locator_params(axis="x", nbins=6)
         name_rows(ax, names)
 
     def ranked(ax: Axes) -> None:

@@ -40,7 +40,8 @@ def arranged(panels: Sequence[Panel], new: Callable[..., Figure] = Figure) -> Fi
     figure = new(figsize=(_WIDTH * columns, sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(rows), columns, height_ratios=heights, hspace=0.06, wspace=0.05)
     for place, panel in enumerate(panels):
-        panel.draw_on(figure.add_subplot(grid[place]))
+        cells = grid[place:] if panel is panels[-1] else grid[place]  # the last fills its row
+        panel.draw_on(figure.add_subplot(cells))
     return figure
 
 

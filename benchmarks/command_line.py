@@ -1,0 +1,110 @@
+"""The command line as whole processes, and reading, saving and reports within one."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import Row, compare, seconds
+
+import entrofit as ef
+from entrofit.cli.grid import Source
+from entrofit.cli.sheet import read_sheet
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def process_seconds(*arguments):
+    def run():
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, cwd=EXAMPLES)
+
+    return seconds(run, clock=time.perf_counter)
+
+
+def whole_processes():
+    with tempfile.TemporaryDirectory() as folder:
+        fit, page = str(Path(folder, "fit.json")), str(Path(folder, "page.html"))
+        nile = ["density", "nile.csv", "--column", "volume"]
+        longley = ["regress", "longley.csv", "--target", "employed"]
+        heater = ["heater.csv", "--input", "power", "--output", "temperature", "--memory", "8"]
+        commands = {
+            "import scipy.stats": {
+                "--help": ["--help"],
+                "density": nile,
+                "density --save": [*nile, "--save", fit],
+                "predict, a density": ["predict", fit, "nile.csv"],
+                "moments": ["moments", "moments.csv", "--support", "0", "1"],
+                "laplace": ["laplace", "laplace.csv", "--atom", "0.049787068368"],
+            },
+            "import sklearn.linear_model": {"regress": longley, "identify": ["identify", *heater]},
+            "import scipy.stats, matplotlib.pyplot": {
+                "density --report": [*nile, "--report", page]
+            },
+            "import sklearn.linear_model, matplotlib.pyplot": {
+                "regress --report": [*longley, "--report", page]
+            },
+        }
+        for peer, named in commands.items():
+            floor = process_seconds("-c", peer)
+            for name, command in named.items():
+                ours = process_seconds("-m", "entrofit", *command)
+                yield Row(f"entrofit {name}, whole process", f'python -c "{peer}"', ours, floor)
+
+
+def reading():
+    """pandas must be told the separator and the decimal mark, and looks for no totals or titles."""
+    values = np.random.default_rng(0).gamma(2, 100, (1_000_000, 3)).round(2)
+    frame = pd.DataFrame(values, columns=["a", "b", "c"])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+
+        def ours():
+            return read_sheet(Source(str(path))).numbers([0, 1, 2])
+
+        for rows, marks in [(100_000, ",."), (1_000_000, ",."), (1_000_000, ";,")]:
+            dialect = {"sep": marks[0], "decimal": marks[1]}
+            frame[:rows].to_csv(path, index=False, **dialect)
+            yield compare(
+                f"Reading {rows:,} rows of 3 numbers" + (", decimal commas" * (marks == ";,")),
+                ours,
+                "pandas.read_csv",
+                lambda dialect=dialect: pd.read_csv(path, **dialect),
+                f"largest error {np.abs(ours() - values[:rows]).max():g}",
+            )
+
+
+def saving():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 50))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    samples = dict(enumerate(rng.gamma(2, size=(1000, 50))))
+    fits = {
+        "a density": ef.from_sample(samples[0]),
+        "1,000 densities": ef.fit_groups(ef.from_sample, samples),
+        "a model of 10,000 x 50": ef.EntropyRegressor().fit(X[:10_000], y[:10_000]),
+        "a model of 100,000 x 50": ef.EntropyRegressor().fit(X, y),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path, pickled = Path(folder, "fit.json"), Path(folder, "fit.pickle")
+        for name, fit in fits.items():
+
+            def ours(fit=fit):
+                ef.save(fit, path)
+                return ef.load(path)
+
+            def theirs(fit=fit):
+                pickled.write_bytes(pickle.dumps(fit))
+                return pickle.loads(pickled.read_bytes())
+
+            ours(), theirs()
+            sizes = (
+                f"{path.stat().st_size / 1e3:,.0f} kB against {pickled.stat().st_size / 1e3:,.0f}"
+            )
+            yield compare(f"Saving and loading {name}", ours, "pickle", theirs, sizes)
+
+
+BENCHMARKS = [whole_processes, reading, saving]

@@ -1,0 +1,74 @@
+"""`--by`, with every kind of output."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import entrofit as ef
+
+STORMS = "density storms.csv --column rain --by station"
+
+
+@pytest.fixture(autouse=True)
+def bad_groups(run):
+    with Path("storms.csv").open("a") as file:
+        file.write("lake,2001,30\n,2002,31\ndry,2001,\n coast ,2026,50\n")
+
+
+def test_each_group_gets_its_own_answer_or_cause(run):
+    done = run(f"{STORMS} --json")
+    groups, rain = done.json["groups"], pd.read_csv("storms.csv")["rain"]
+    assert list(groups) == ["coast", "valley", "plain", "foothills", "pass", "lake", "dry"]
+    assert groups["coast"]["mean"] == ef.from_sample([*rain[:25], 50]).mean()
+    assert "at least 3 values" in groups["lake"]["error"]
+    assert (done.json["n"], done.json["failed"]) == (126, 2)
+    for note in ["rows 128, 129", 'No fit for "dry"', "Fitted 5 of 7 groups"]:
+        assert note in done.err
+
+
+def test_two_processes_give_the_same(run):
+    assert run(f"{STORMS} --csv --jobs 2").out == run(f"{STORMS} --csv").out
+
+
+def test_csv_has_a_row_for_each_group(run):
+    rows, groups = run(f"{STORMS} --csv").rows, run(f"{STORMS} --json").json["groups"]
+    assert [row["station"] for row in rows] == list(groups)
+    assert float(rows[1]["99% quantile upper"]) == groups["valley"]["quantile_intervals"]["0.99"][1]
+    assert rows[5]["error"] == groups["lake"]["error"]
+
+
+def test_predict_uses_the_fit_of_each_row_s_group(run):
+    run(f"{STORMS} --save fits.json")
+    Path("new.csv").write_text("rain,Station\n60,pass\n60,lake\n60,coast\n60,moon\n")
+    done, fits = run("predict fits.json new.csv"), ef.load("fits.json")
+    expected = [str(fits["pass"].sf(60)), "", str(fits["coast"].sf(60)), ""]
+    assert [row["sf"] for row in done.rows] == expected
+    assert '"lake", "moon"' in done.err
+
+
+def test_a_numeric_key_is_no_feature(run):
+    Path("lots.csv").write_text("lot,x,y\n" + "".join(f"{x % 2},{x},{x * x}\n" for x in range(12)))
+    printed = run("regress lots.csv --target y --by lot --json").json
+    assert list(printed["groups"]["0"]["coefficients"]) == ["x"]
+
+
+def test_a_gap_in_one_series_spares_the_others(run):
+    lines = Path("heater.csv").read_text().splitlines()
+    rows = [f"{rig},{line}" for line in lines[1:40] for rig in "AB"] + ["B,40,,50"]
+    Path("rigs.csv").write_text("\n".join([f"rig,{lines[0]}", *rows]))
+    command = "identify rigs.csv --input power --output temperature --memory 2 --by rig --json"
+    groups = run(command).json["groups"]
+    assert groups["A"]["n"] == 39
+    assert 'Row 80, column "power" has no value' in groups["B"]["error"]
+
+
+def test_no_group_fits(run):
+    assert "No group could be fitted" in run("density nile.csv --by year").cause
+
+
+def test_keys_that_look_alike_are_pointed_out(run):
+    Path("slips.csv").write_text(
+        "k,x\n" + "".join(f"{k},{x}\n" for k in "aA" for x in (1, 2, 4, 9))
+    )
+    assert 'spelled alike, but kept apart: "a" and "A"' in run("density slips.csv --by k").err

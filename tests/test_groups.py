@@ -1,0 +1,107 @@
+import os
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import entrofit as ef
+
+SAMPLES = {f"site {i}": np.random.default_rng(i).gamma(2, size=200) for i in range(40)}
+GROUPS = {"broken": np.ones(9), **SAMPLES}
+
+
+def assert_fitted(fits):
+    assert list(fits) == list(GROUPS)
+    assert isinstance(fits.pop("broken"), ValueError)
+    expected = [ef.from_sample(sample).median() for sample in SAMPLES.values()]
+    np.testing.assert_allclose([fit.median() for fit in fits.values()], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_bad_group_does_not_stop_the_rest(n_jobs):
+    assert_fitted(ef.fit_groups(ef.from_sample, GROUPS, n_jobs=n_jobs))
+
+
+def test_the_bar_goes_to_standard_error(capsys):
+    assert ef.fit_groups(len, {"a": [1], "b": []}, progress=True) == {"a": 1, "b": 0}
+    printed = capsys.readouterr()
+    assert (printed.out, "2/2" in printed.err) == ("", True)
+
+
+def test_no_groups_and_pandas_groups():
+    assert ef.fit_groups(len, {}) == {}
+    frame = pd.DataFrame({"site": list("aab"), "items": [1, 2, 4]})
+    assert ef.fit_groups(sum, frame.groupby("site")["items"]) == {"a": 3, "b": 4}
+    assert ef.fit_groups(len, frame.groupby("site")) == {"a": 2, "b": 1}
+
+
+def test_repeated_keys_are_refused():
+    with pytest.raises(ValueError, match="key twice"):
+        ef.fit_groups(len, [("a", [1]), ("a", [2])])
+
+
+def test_errors_come_back_whole_or_in_words():
+    class OddError(Exception):
+        def __init__(self, first, second):
+            super().__init__(f"{first} and {second}")
+
+    def fail(odd):
+        raise OddError(1, 2) if odd else ef.InfeasibleError("no", rows=[3], noise_scale=2.0)
+
+    errors = ef.fit_groups(fail, {"odd": True, "ours": False}, n_jobs=2)
+    assert str(errors["odd"]) == "OddError: 1 and 2"
+    assert (errors["ours"].rows, errors["ours"].noise_scale) == ((3,), 2.0)
+
+
+def test_a_group_that_kills_its_process_fails_alone():
+    def square(number):
+        return os._exit(1) if number == 2 else number**2
+
+    results = ef.fit_groups(square, {number: number for number in range(4)}, n_jobs=2)
+    assert "terminated" in str(results.pop(2))
+    assert results == {0: 0, 1: 1, 3: 9}
+
+
+def test_a_dask_worker_dies_midway(cluster, tmp_path):
+    fatal, mark = SAMPLES["site 20"][0], str(tmp_path / "died")
+
+    def fit(sample):
+        if sample[0] == fatal and not Path(mark).exists():
+            Path(mark).write_text(str(os.getpid()))
+            os._exit(1)
+        return ef.from_sample(sample)
+
+    workers = cluster.run(os.getpid).values()
+    with joblib.parallel_config(backend="dask"):
+        assert_fitted(ef.fit_groups(fit, GROUPS))
+    assert int(Path(mark).read_text()) in workers
+
+
+def test_the_command_line_on_a_cluster(cluster, capsys):
+    from entrofit.cli import main
+
+    storms = Path(__file__).parents[1] / "examples" / "storms.csv"
+    command = ["density", str(storms), "--column", "rain", "--by", "station"]
+    cluster.wait_for_workers(2)
+    main(command)
+    alone, before = capsys.readouterr().out, tasks_done(cluster)
+    main([*command, "--scheduler", cluster.scheduler.address])
+    assert capsys.readouterr().out == alone
+    assert tasks_done(cluster) > before
+
+
+def tasks_done(client):
+    return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from distributed import Client
+
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    # Without a dashboard the scheduler still serves HTTP: keep that on loopback too.
+    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **local) as client:
+        yield client
