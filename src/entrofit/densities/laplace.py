@@ -15,9 +15,13 @@ from entrofit.densities.matching.given import radius, to_working_precision
 from entrofit.densities.matching.inputs import Values, checked_table
 from entrofit.densities.matching.ladder import climb
 from entrofit.densities.matching.objective import Nested
-from entrofit.densities.matching.search import ENOUGH, Found, gradient_search, grow
+from entrofit.densities.matching.search import Found, gradient_search, grow
 from entrofit.densities.matching.tables import TableFit
 from entrofit.densities.matching.transform import TransformCurve, decay_constraints, decay_grid
+
+# A density this narrow beside its mean keeps coming back to life in the tails of a ladder's fit.
+_NARROW = 0.12
+_USELESS = 0.3  # nats
 
 
 def from_laplace(
@@ -74,19 +78,19 @@ def from_laplace(
 
 
 def _fit_function(curve: TransformCurve) -> Density:
+    """By a ladder of points, and by a search for a few where a ladder does not settle."""
     objective = Nested(curve, curve.grid())
-    fits, finished = climb(curve, ENOUGH / 100)
+    fits, finished = climb(curve) if curve.width > _NARROW else ([], False)
     found = Found(objective, fits, {fit.exponents.size: fit.entropy for fit in fits}, dense=True)
-    if not (fits and finished):
-        # Far from 0, a narrow density on many points keeps coming back to life in its tails.
+    if not finished:
         with suppress(ConvergenceError):
             searched = grow(objective, gradient_search, None)
             if not fits or searched.fits[-1].entropy < fits[-1].entropy:
                 found = searched
-    if not (found.fits and (finished or found.unexplained < 1e-2 or not found.dense)):
+    if not found.gap < _USELESS:
         raise ConvergenceError(
-            "No density has this transform. Check that the function returns E[exp(-s X)], and "
-            "that X has no atom other than at 0."
+            "No density was found with this transform. Check that the function returns "
+            "E[exp(-s X)], and that X has no atom other than at 0."
         )
     return found.density()
 

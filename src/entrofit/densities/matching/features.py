@@ -231,11 +231,15 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class MatchedShape:
-    """`exp(-coefficients · features)`, times the prior if there is one."""
+    """`exp(-coefficients · features)`, times the prior if there is one.
+
+    `landmarks` holds the `t` of its peaks, since a far one may be too narrow to find by scanning.
+    """
 
     basis: Basis
     coefficients: Array
     prior: Prior | None = None
+    landmarks: tuple[float, ...] = ()
 
     def features(self, axis: Axis, t: Array) -> Array:
         """The matched features less their targets, in shape (features, len(t))."""

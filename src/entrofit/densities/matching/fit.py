@@ -1,7 +1,7 @@
 """A solve on one grid, and the loop that adapts the grid until the solution can be believed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +9,15 @@ from scipy.linalg.lapack import dgeqrf, dtrtrs
 
 from entrofit.core.arrays import Array
 from entrofit.core.newton import Status, minimize
-from entrofit.densities.matching.dual import MomentDual, Point
+from entrofit.densities.matching.dual import EPSILON, MomentDual, Point
 from entrofit.densities.matching.features import Basis, MatchedShape
 from entrofit.densities.matching.grid import SCOUTS, Grid
 
 # Logarithms of a share of any moment: what may lie off the grid, and where a new grid ends.
 _LEAK, _EDGE = -32.0, -44.0
-_PANEL_ERROR = 1e-11
-_MOST_PANELS = 500
+_PANEL_ERROR = 1e-10
+_MOST_PANELS = 300
+_BLENDS = (0, 0.1, 0.9, 0.99, 0.999)
 MOST_ROUNDING = 1e-7
 """The rounding in `ln f` beyond which a formula is too rough to tabulate."""
 
@@ -27,9 +28,12 @@ class Constraints:
 
     basis: Basis
     noise: Array
+    plain: "Constraints | None" = None
+    """The same as plain powers, if the noise is too tangled to check each feature by itself."""
 
     def part(self, kept: slice) -> "Constraints":
-        return Constraints(self.basis.part(kept), self.noise[kept, kept])
+        plain = self.plain and self.plain.part(kept)
+        return Constraints(self.basis.part(kept), self.noise[kept, kept], plain)
 
 
 class Problem:
@@ -101,7 +105,10 @@ class Fit:
 
     @property
     def shape(self) -> MatchedShape:
-        return MatchedShape(self.problem.basis, self.coefficients, self.grid.prior)
+        heights, t = self.log_mass, self.grid.t[1 : self.grid.size - 1]
+        peaks = t[(heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])]
+        basis, landmarks = self.problem.basis, tuple(peaks[: self.exponents.size + 1].tolist())
+        return MatchedShape(basis, self.coefficients, self.grid.prior, landmarks)
 
     @cached_property
     def log_mass(self) -> Array:
@@ -149,7 +156,7 @@ class Fit:
     def covering_grid(self) -> Grid:
         """The grid, with its ends moved to where the density dies out."""
         t, reach = self.grid.t, 1 + np.abs(self.grid.knots[[0, -1]])
-        live = t[self._log_shares > _EDGE]
+        live = t[self._log_shares >= min(_EDGE, self._log_shares.max())]
         lower = t[t < live.min()].max(initial=t.min())
         upper = t[t > live.max()].min(initial=t.max())
         # A density that revives says nothing of where the true one ends, so go step by step.
@@ -165,13 +172,15 @@ class Fit:
         """The grid with its coarse panels cut, or None if it has none."""
         finer = Problem(self.problem.constraints, self.grid.halved).dual
         heights = finer.log_weights - self.coefficients @ finer.features - self.point.log_norm
-        coarse = self._panel_sums(self.problem.dual.features, self.point.probabilities)
+        features, masses = self.problem.dual.features, self.point.probabilities
+        coarse = self._panel_sums(features, masses)
         fine = self._panel_sums(finer.features, np.exp(np.minimum(heights, 50)))
-        allowed = _PANEL_ERROR + 30 * self.point.rounding * np.abs(coarse).max(axis=0)
-        excess = np.abs(fine - coarse).max(axis=0) / allowed
+        sizes = np.abs(features)
+        rounding = self._panel_sums(sizes, masses * EPSILON * (np.abs(self.coefficients) @ sizes))
+        excess = (np.abs(fine - coarse) / (_PANEL_ERROR + 100 * rounding)).max(axis=0)
         if excess.max() <= 1:
             return None
-        return self.grid.split(1 + (excess > 0.3) + 2 * (excess > 1e6))
+        return self.grid.split(1 + (excess > 0.5) + 2 * (excess > 1e3))
 
     def _panel_sums(self, features: Array, masses: Array) -> Array:
         terms = np.concatenate([features / self._scales * masses, [masses]])
@@ -203,20 +212,26 @@ def settle(fit: Fit, safe: Sequence[Array], rounds: int, max_steps: int) -> tupl
     for _ in range(rounds):
         if not np.isfinite(fit.entropy) or fit.is_impossible():
             break
-        grid = fit.finer_grid()
-        if fit.leaks or not fit.signs_hold:
-            grid = (grid or fit.grid).between(*_wider_ends(fit))
-        if grid is None and fit.status != Status.OUT_OF_STEPS:
+        grid = _next_grid(fit)
+        if grid is None:
             return fit, fit.status == Status.CONVERGED
-        if grid is not None and grid.knots.size > _MOST_PANELS:
+        if grid.knots.size > _MOST_PANELS:
             break
-        starts = [
-            fit.coefficients,
-            *(at + share * (fit.coefficients - at) for at in safe for share in (0, 0.1, 0.9)),
-        ]
-        fit = Problem(fit.problem.constraints, grid or fit.grid).solve(starts, max_steps)
+        blends = [at + share * (fit.coefficients - at) for at in safe for share in _BLENDS]
+        last, problem = fit, Problem(fit.problem.constraints, grid)
+        fit = problem.solve([fit.coefficients, *blends], max_steps)
+        if grid is last.grid and fit.entropy > last.entropy - last.point.rounding:
+            # Stuck at the limit of rounding. Verification will tell whether it is close enough.
+            fit = replace(fit, status=Status.CONVERGED)
     return fit, False
 
 
-def _wider_ends(fit: Fit) -> Array:
-    return fit.wider_grid().knots[[0, -1]] * (1 if fit.leaks else 2)
+def _next_grid(fit: Fit) -> Grid | None:
+    """Refining comes last: a faint far bump hops along coarse nodes, but creeps along fine ones."""
+    if fit.status == Status.OUT_OF_STEPS:
+        return fit.grid
+    if fit.leaks:
+        return fit.wider_grid()
+    if not fit.signs_hold:
+        return fit.grid.between(*2 * fit.grid.knots[[0, -1]])
+    return fit.finer_grid()

@@ -62,7 +62,7 @@ class MomentFormula:
         if self.prior is not None:
             facts.append(("Prior", str(self.prior)))
         if density.sample is None:
-            facts.append(("Estimated error of any probability", density.error_bound()))
+            facts.append(("Estimated bound on errors of probability", density.error_bound()))
         return facts
 
     def tables(self) -> Sequence[Table]:
@@ -96,7 +96,11 @@ def misfits(density: Density, constraints: Constraints) -> Array:
     terms = np.where(weights > 0, features * weights, 0.0)
     slack = np.linalg.norm(noise, axis=1) + _VERIFIED * np.abs(terms).sum(axis=1)
     means = terms.sum(axis=1)
-    return np.asarray(np.where(np.isinf(means), means, means / slack))
+    own = np.where(np.isinf(means), means, means / slack)
+    if constraints.plain is None:
+        return own
+    plain = misfits(density, constraints.plain)
+    return np.where(np.abs(plain) > np.maximum(np.abs(own), 1), plain, own)
 
 
 def verified(

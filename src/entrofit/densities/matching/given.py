@@ -130,7 +130,10 @@ def _whole_table(
     targets = rounded(basis.expansion @ exact(np.append(1.0, values)))
     noise = rounded(basis.expansion[:, 1:] * exact(slack + allowance))
     noise += np.diag(PRECISION / 10 * (1 + np.abs(targets)))
-    constraints = Constraints(replace(basis, targets=targets), noise)
+    unit = sizes[-1] ** (1 / orders[-1]) or 1.0
+    powers = Polynomials(orders, values / unit**orders, Linear(0.0, unit), chebyshev=False)
+    plain = Constraints(powers, np.diag((slack + allowance) / unit**orders))
+    constraints = Constraints(replace(basis, targets=targets), noise, plain)
     return TableFit(constraints, Grid.around(axis, basis.variable))
 
 

@@ -45,22 +45,25 @@ class Found:
         """Whether the curve seems to be that of the formula itself, with a few exponents."""
         return self.fits[-1].exponents.size <= 4 and self.unexplained < 10 * ENOUGH
 
+    @property
+    def gap(self) -> float:
+        """How far the entropy may lie above the true one. Both estimates err on the high side."""
+        if not self.fits:
+            return np.inf
+        gained = (
+            abs(self.fits[-3].entropy - self.fits[-1].entropy) if len(self.fits) > 2 else np.inf
+        )
+        return gained if self.dense else min(self.unexplained, gained)
+
     def density(self, exact: Curve | None = None) -> Density:
         """The best density that passes verification, on the `exact` curve if one is given."""
         fit = self.fits[-1]
-        # Both estimates err on the high side: the first if the far tail is too light.
-        gained = self.fits[-3].entropy - fit.entropy if len(self.fits) > 2 else np.inf
         path = {size: max(entropy, fit.entropy) for size, entropy in self.path.items()}
         if exact is not None:
             fit = Problem(exact.constraints(fit.exponents), fit.grid).solve([fit.coefficients], 50)
+        shape, constraints = fit.polished().shape, fit.problem.constraints
         try:
-            return verified(
-                fit.grid.axis,
-                fit.polished().shape,
-                fit.problem.constraints,
-                path,
-                abs(gained) if self.dense else min(self.unexplained, abs(gained)),
-            )
+            return verified(fit.grid.axis, shape, constraints, path, self.gap)
         except ConvergenceError:
             if len(self.fits) == 1:
                 raise

@@ -5,7 +5,7 @@ moment at fault, and is how the theorems of existence are stated.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.density import Density
 from entrofit.core.errors import ConvergenceError, InfeasibleError, NoMaximumError
-from entrofit.densities.matching.features import MatchedShape
 from entrofit.densities.matching.fit import MOST_ROUNDING, Constraints, Fit, Problem, settle
 from entrofit.densities.matching.formula import misfits, verified
 from entrofit.densities.matching.grid import Grid
@@ -131,13 +130,15 @@ class TableFit:
         newest = span.start if self.constraints.basis.exponents[span.start] < 0 else span[-1]
         newest = span[-1] if len(span) == 1 else newest
         before = self._optimum(span[1:] if newest == span.start else span[:-1])
-        grid = self.grid if before is None else before.fit.covering_grid()
+        grid = self.grid
+        if before is not None:
+            grid = grid.between(*before.fit.covering_grid().knots[[0, -1]])
         constraints = self._part(span)
         safe = [Problem(constraints, self.grid).bell(), np.zeros(len(span))]
         safe += [] if before is None else [before.coefficients(span)]
         fit, settled = settle(Problem(constraints, grid).solve(safe, _STEPS), safe, _ROUNDS, _STEPS)
         if settled and fit.point.rounding < MOST_ROUNDING:
-            return _Optimum(fit, span)
+            return _Optimum(fit.polished(), span)
         raise self._failure(fit, newest, before)
 
     def _failure(self, fit: Fit, index: int, before: _Optimum | None) -> Exception:
@@ -156,7 +157,7 @@ class TableFit:
             )
         return ConvergenceError(
             f"The fit did not converge once {name} was added. "
-            "Leave it out, give a narrower support, or give errors for the values."
+            "Leave it and those after it out, give a narrower support, or give errors for the values."
         )
 
     def _finish(self, spans: list[range]) -> Density:
@@ -164,8 +165,8 @@ class TableFit:
         path = {count: found.fit.entropy for count, found in optima.items() if found is not None}
         last, constraints = optima[len(spans[-1])], self._part(spans[-1])
         assert last is not None
-        coefficients = _Optimum(last.fit.polished(), last.used).coefficients(spans[-1])
-        shape = MatchedShape(constraints.basis, coefficients, self.grid.prior)
+        coefficients = last.coefficients(spans[-1])
+        shape = replace(last.fit.shape, basis=constraints.basis, coefficients=coefficients)
         return verified(self.grid.axis, shape, constraints, path, _gap(path))
 
 

@@ -58,8 +58,8 @@ class TransformCurve:
                 "This is not the transform of a density, whose logarithm is strictly convex. "
                 "Check that the function returns E[exp(-s X)], and that X is not a constant."
             )
-        self._width = min(bend**0.5 / log(2), 1.0)
-        self.unit = half / log(2) / self._width
+        self.width = min(bend**0.5 / log(2), 1.0)
+        self.unit = half / log(2) / self.width
 
     def __call__(self, point: float) -> float:
         return (self._probe(point) - self.atom) / (1 - self.atom)
@@ -159,7 +159,7 @@ class TransformCurve:
 
     def grid(self) -> Grid:
         rise, fall = self._toward_infinity[1], self._toward_zero[1]
-        return decay_grid(log(2) / self._half, self._width, rise or 1.0, fall)
+        return decay_grid(log(2) / self._half, self.width, rise or 1.0, fall)
 
     def reach(self, exponent: float) -> float:
         return min(max(exponent, self._toward_zero[0]), self._toward_infinity[0])
