@@ -16,7 +16,7 @@ import numpy as np
 
 from entrofit import __version__
 from entrofit.core.arrays import Array
-from entrofit.core.files import write_atomically
+from entrofit.core.files import read_until_past, write_atomically
 
 # The names on the left are part of the format. A class may move or be renamed; its name may not.
 _CLASSES = {
@@ -56,6 +56,16 @@ _CLASSES = {
     "VolterraTerms": "regression.terms.Terms",
     "ModelFit": "regression.fit.Fit",
     "Marginals": "regression.marginals.Marginals",
+    "PowerRegressor": "regression.power.PowerRegressor",
+    "NonlinearRegressor": "regression.nonlinear.NonlinearRegressor",
+    "QuasiMomentRegressor": "regression.quasi_moments.QuasiMomentRegressor",
+    "PowerPriors": "regression.power_laws.Powers",
+    "PowerMarginals": "regression.power_laws.PowerMarginals",
+    "OnePowerLaw": "regression.power_laws.OnePower",
+    "PolynomialShape": "regression.power_laws.PolynomialShape",
+    "Cloud": "regression.cloud.Cloud",
+    "FermiDiracLaw": "regression.probabilities.FermiDirac",
+    "BoltzmannLaw": "regression.probabilities.Boltzmann",
 }
 _NAMES = {f"entrofit.{home}": name for name, home in _CLASSES.items()}
 
@@ -165,10 +175,10 @@ def _compact(content: Any) -> bytes:
 
 
 def _verified_content(path: Path) -> Any:
-    if path.stat().st_size > _MOST_BYTES:
-        raise ValueError(f"{path} is over the limit of {_MOST_BYTES:,} bytes for a saved fit.")
     with path.open("rb") as file:
-        data = file.read(_MOST_BYTES)
+        data = read_until_past(file, _MOST_BYTES)
+    if len(data) > _MOST_BYTES:
+        raise ValueError(f"{path} is over the limit of {_MOST_BYTES:,} bytes for a saved fit.")
     try:
         document = json.loads(data)
         ours = isinstance(document, dict) and document.get("format") == "entrofit"

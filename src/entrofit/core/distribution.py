@@ -212,7 +212,9 @@ class Distribution:
         if order == 0:
             return 1.0
         with np.errstate(all="ignore"):
-            total: Any = sum(mass * np.float64(at - about) ** order for at, mass in self.atoms if mass)
+            total: Any = sum(
+                mass * np.float64(at - about) ** order for at, mass in self.atoms if mass
+            )
             if self.shape is not None:
                 total += self._share * self.tabulation.moment(order, about)
         return float(total)

@@ -76,6 +76,11 @@ class _Pieces:
         return np.asarray(-self.level.max(axis=0))
 
     @cached_property
+    def masses(self) -> Array:
+        """Roughly, and from above."""
+        return np.asarray(self.widths * np.exp(-np.minimum(self.depth, 600)))
+
+    @cached_property
     def density_error(self) -> Array:
         error = np.maximum(interpolation_error(self.level), interpolation_error(self.log_pdf))
         return np.asarray(np.fmin(error, 1e3))
@@ -110,13 +115,17 @@ class _Pieces:
     def splits(self, error: Array) -> Array | None:
         """Into how many parts each piece must be cut; None if all will do."""
         # Logarithms need only relative accuracy, and a tiny piece holds little mass.
-        depth, widths = self.depth, self.widths
-        allowed = _TOLERANCE * (1 + depth * (1 + depth / 30)) * np.maximum(1, 0.003 / widths)
+        depth, widths, masses = self.depth, self.widths, self.masses
+        allowed = (
+            _TOLERANCE
+            * (1 + depth * (1 + depth / 30))
+            * np.maximum(1, 1e-3 * masses.sum() / widths)
+        )
         steepness = (-depth - self.level.min(axis=0)) / (30 + depth / 6)
         need = np.maximum((error / allowed) ** (1 / 6), steepness)
         split = (need > 1) & (depth < _DEAD) & (widths > 1e-11 * (1 + np.abs(self.knots[1:])))
         if widths.size > _MANY_PIECES:  # rounding noise in the formula: serve only the mass
-            split &= error * widths * np.exp(-depth) > 1e-11
+            split &= error * masses > 1e-11 * masses.sum()
         if (need * split).max() < _NEAR_MISS:
             return None
         return np.where(split, np.minimum(1.6 * need + 1.5, 16), 1).astype(np.intp)
@@ -167,8 +176,7 @@ class Tabulation:
             part = np.arange(parent.size) - (splits.cumsum() - splits)[parent]
             knots = np.append(knots[parent] + part * (pieces.widths / splits)[parent], knots[-1])
             tables, fresh = tables[:, :, parent], np.flatnonzero(splits[parent] > 1)
-        masses = pieces.widths * np.exp(-pieces.depth)
-        if not masses @ pieces.error < 1e-6 * masses.sum():
+        if not pieces.masses @ pieces.error < 1e-6 * pieces.masses.sum():
             raise ConvergenceError(
                 "The fitted density is too rough to integrate reliably. Use fewer moments."
             )

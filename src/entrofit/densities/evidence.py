@@ -4,16 +4,16 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from entrofit.core.arrays import Array
+from entrofit.core.axis import Axis
 from entrofit.core.density import Density
 from entrofit.core.summary import Cell, Table
-from entrofit.densities.averaging.shape import CONSTANT, log_mixture
-from entrofit.densities.intervals import Band, Stage
+from entrofit.densities.averaging.doubt import alternatives
+from entrofit.densities.intervals import MIDDLES, Alternatives, Band
 from entrofit.densities.observations import Observations
 
 _MOST_KEPT = 400
@@ -24,10 +24,11 @@ class Evidence(ABC):
     size: float
     values: Array
     weights: Array
+    counted: ClassVar[str] = "Observations"
 
     @classmethod
     def of(cls, observed: Observations) -> Self:
-        """Keep a small sample whole. Pool a large one, most in the middle, its extremes not at all."""
+        """Keep a small sample whole. Pool a large one, sparing its extremes."""
         values, weights = observed.values, observed.weights
         if values.size > _MOST_KEPT:
             ranks = values.size / (1 + np.geomspace(2 * values.size, 0.5 / values.size, _MOST_KEPT))
@@ -41,10 +42,11 @@ class Evidence(ABC):
         return cls(observed.size, values, weights)
 
     @abstractmethod
-    def _stages(self, density: Density, t: Array) -> Sequence[Stage]: ...
+    def _alternatives(self, shape: Any, axis: Axis, t: Array) -> Alternatives: ...
 
     def _band(self, density: Density, tail: float) -> Band:
-        return Band.around(density, partial(self._stages, density), self.size, tail)
+        t = density.tabulation.logit.solve(MIDDLES)
+        return Band.around(density, self._alternatives(density.shape, density.axis, t), tail)
 
     def quantile_interval(self, density: Density, q: Array, tail: float) -> Array:
         return self._band(density, tail).quantile(q)
@@ -53,7 +55,7 @@ class Evidence(ABC):
         return self._band(density, tail).sf(x)
 
     def facts(self, density: Density) -> Sequence[tuple[str, Cell]]:
-        return [("Observations", int(self.size) if self.size % 1 == 0 else self.size)]
+        return [(self.counted, int(self.size) if self.size % 1 == 0 else self.size)]
 
     def tables(self, density: Density) -> Sequence[Table]:
         return []
@@ -63,25 +65,16 @@ class Evidence(ABC):
 class SingleFitSample(Evidence):
     """The sample behind one fit to given or searched exponents."""
 
-    def _stages(self, density: Density, t: Array) -> Sequence[Stage]:
-        shape: Any = density.shape
-        return [Stage(np.ones(1), np.zeros((1, t.size)), shape.features(density.axis, t)[None])]
+    def _alternatives(self, shape: Any, axis: Axis, t: Array) -> Alternatives:
+        return Alternatives.of_one(shape.features(axis, t))
 
 
 @dataclass(frozen=True)
 class AveragedSample(Evidence):
     """The sample behind an automatic fit."""
 
-    def _stages(self, density: Density, t: Array) -> Sequence[Stage]:
-        average: Any = density.shape
-        terms = average.terms(density.axis, t)
-        features = terms[average.fitted] * (average.fitted != CONSTANT)[..., None]
-        stages = [_stage(average.weights, average.coefficients @ terms, features, 0.0)]
-        if (ripples := average.ripples) is not None:
-            cosines = ripples.cosines(t)
-            logs = ripples.coefficients @ cosines
-            stages.append(_stage(ripples.weights, logs, cosines[None], ripples.precisions))
-        return stages
+    def _alternatives(self, shape: Any, axis: Axis, t: Array) -> Alternatives:
+        return alternatives(shape, axis, t)
 
     def facts(self, density: Density) -> Sequence[tuple[str, Cell]]:
         average: Any = density.shape
@@ -99,5 +92,8 @@ class AveragedSample(Evidence):
         return [Table("Families in the average", ["family", "weight"], rows)]
 
 
-def _stage(weights: Array, logs: Array, features: Array, precisions: Array | float) -> Stage:
-    return Stage(weights, logs - log_mixture(weights, logs), features, precisions)
+@dataclass(frozen=True)
+class ModelRuns(AveragedSample):
+    """The outputs of a simulation. Its `weights` sum to what the runs are worth as a sample."""
+
+    counted: ClassVar[str] = "Model runs"

@@ -26,12 +26,12 @@ class Observations:
     """The total weight, atoms included."""
 
     @classmethod
-    def of(cls, x: ArrayLike, weights: ArrayLike | None, support: object) -> Self:
+    def of(cls, x: ArrayLike, weights: ArrayLike | None, support: object, name: str = "x") -> Self:
         """Check a user's sample. Weights and repeated values give the same result."""
-        values, counts = _distinct(finite_vector(x, "x"), weights)
-        lower, upper = _support_of(values, support)
+        values, counts = _distinct(finite_vector(x, name), weights)
+        lower, upper = _support_of(values, support, name)
         size = float(counts.sum())
-        _check_spread(values, size, weighted=weights is not None)
+        _check_spread(values, size, name, weighted=weights is not None)
         atoms = []
         for end, at, neighbour in ((lower, 0, 1), (upper, -1, -2)):
             if values.size > 1 and values[at] == end:
@@ -42,8 +42,8 @@ class Observations:
                     values[at] += (values[neighbour] - end) / 4
         if values.size < 2:
             raise ValueError(
-                f"Apart from the ends of the support ({lower:g}, {upper:g}), x has fewer than two "
-                "different values, so it has no density. Use the values' frequencies instead."
+                f"Apart from the ends of the support ({lower:g}, {upper:g}), {name} has fewer "
+                "than two different values, so it has no density. Use their frequencies instead."
             )
         return cls(values, counts, (lower, upper), tuple(atoms), size)
 
@@ -92,29 +92,29 @@ def _distinct(values: Array, weights: ArrayLike | None) -> tuple[Array, Array]:
     return values[starts], np.add.reduceat(counts, starts)
 
 
-def _support_of(values: Array, support: object) -> tuple[float, float]:
+def _support_of(values: Array, support: object, name: str) -> tuple[float, float]:
     if support is None:
         return (0.0 if values[0] >= 0 else -np.inf), np.inf
     lower, upper = checked_support(support)
     if values[0] < lower or values[-1] > upper:
         outside = values[0] if values[0] < lower else values[-1]
         raise ValueError(
-            f"x holds {outside:.12g}, outside the support ({lower:g}, {upper:g}). "
+            f"The value {outside:.12g} of {name} lies outside the support ({lower:g}, {upper:g}). "
             "Widen the support, or remove the value."
         )
     return lower, upper
 
 
-def _check_spread(values: Array, size: float, weighted: bool) -> None:
+def _check_spread(values: Array, size: float, name: str, weighted: bool) -> None:
     if size < _LEAST_SIZE and weighted:
         raise ValueError(
-            f"The weights sum to {size:g}, but each counts as that many copies, and a density needs "
-            f"at least {_LEAST_SIZE}. Scale them to sum to the number of independent observations."
+            f"The weights sum to {size:g}, but each counts as that many copies, and a density "
+            f"needs at least {_LEAST_SIZE}. Scale them to sum to the number of observations."
         )
     if size < _LEAST_SIZE:
         raise ValueError(f"A density needs at least {_LEAST_SIZE} values, but x has {size:g}.")
     largest = max(abs(values[0]), abs(values[-1]))
     if values[-1] - values[0] <= 1e-14 * largest:
-        raise ValueError(f"All values of x equal {values[0]:g}, so it has no density.")
+        raise ValueError(f"All values of {name} equal {values[0]:g}, so it has no density.")
     if not 1 / _LARGEST < largest < _LARGEST:
-        raise ValueError(f"x reaches {largest:g} in size. Change its units to within 1e±150.")
+        raise ValueError(f"The values reach {largest:g}. Change their units to within 1e±150.")

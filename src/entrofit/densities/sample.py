@@ -47,7 +47,7 @@ def from_sample(
     >>> peaks = [412, 530, 388, 947, 604, 455, 721, 499, 1180, 566, 640, 473]
     >>> flood = ef.from_sample(peaks)
     >>> lower, upper = flood.quantile_interval(0.99)
-    >>> bool(1000 < lower < flood.ppf(0.99) < upper)
+    >>> bool(900 < lower < flood.ppf(0.99) < upper < 3000)
     True
     """
     if exponents is not None and n_moments is not None:

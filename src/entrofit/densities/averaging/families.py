@@ -1,7 +1,5 @@
 """The first stage: fit every member of the menu, and weigh them by their likelihood."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from entrofit.core.arrays import Array
@@ -34,7 +32,8 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
     mean = both @ grid.shares
     std = np.sqrt(np.square(both - mean[:, None]) @ grid.shares)
     terms = _terms(grid, menu, mean, std)
-    rows = terms(axis, np.concatenate([grid.t, grid.t[0] - _PROBES, grid.t[-1] + _PROBES]))
+    probes = _PROBES * std[LOG]
+    rows = terms(axis, np.concatenate([grid.t, grid.t[0] - probes, grid.t[-1] + probes]))
 
     on_nodes = rows[:, :nodes]
     centres = on_nodes @ grid.shares
@@ -63,29 +62,26 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
     coefficients[:, CONSTANT] = (slopes * centres[menu.fitted]).sum(
         axis=1
     ) - solution.point.log_norm
-    usable = (solution.status == 0) & _falls_away(coefficients @ rows + rows[JACOBIAN], nodes)
+    usable = (solution.status == 0) & _falls_away(
+        coefficients @ rows + rows[JACOBIAN] + np.log(std[LOG]), nodes
+    )
     if not usable.any():
         raise ConvergenceError("No family fits this sample. Check it for values in other units.")
-    score = _TEMPER * grid.count * (contest.offsets - solution.point.value) + menu.log_prior
-    weights = weights_from(np.where(usable, score, -np.inf), _LEAST_WEIGHT)
-    global LAST
-    LAST = solution, usable, weights, nodes
-    return _without_unused(terms, coefficients, menu, weights), weights[
-        usable
-    ] @ solution.point.probabilities[usable]
-
-
-def _without_unused(terms: Terms, coefficients: Array, menu: Menu, weights: Array) -> Average:
+    scores = _TEMPER * grid.count * (contest.offsets - solution.point.value) + menu.log_prior
+    weights = weights_from(np.where(usable, scores, -np.inf), _LEAST_WEIGHT)
     kept = weights > 0
-    used = menu.uses[kept].any(axis=0)
-    return Average(
-        terms.only(used[FIRST_CURVE:]),
-        coefficients[kept][:, used],
-        (used.cumsum() - 1)[menu.fitted[kept]],
-        weights[kept],
-        tuple(menu.names[kept].tolist()),
+    used = np.asarray(menu.uses[kept].any(axis=0))
+    average = Average(
+        terms=terms.only(used[FIRST_CURVE:]),
+        coefficients=coefficients[kept][:, used],
+        fitted=(used.cumsum() - 1)[menu.fitted[kept]],
+        has_edge=menu.edges[kept].sum(axis=1) > 0,
+        weights=weights[kept],
+        names=tuple(menu.names[kept].tolist()),
         ripples=None,
+        axis=axis,
     )
+    return average, average.weights @ solution.point.probabilities[kept]
 
 
 def _terms(grid: Grid, menu: Menu, mean: Array, std: Array) -> Terms:

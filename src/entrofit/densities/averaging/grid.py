@@ -4,7 +4,7 @@ Binning makes each fit a proper problem on the nodes: no spike between them can 
 likelihood, and a million values cost no more than fifty.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from entrofit.core.axis import Axis
 from entrofit.densities.observations import Observations
 
 _NORMAL_DECILE_RANGE = 2.563
+_FAR_ENDS = 0.03  # at a lower rate the logarithm is a straight line, and tames no tail
+_FINEST = 1e-7
 _REACH = 12.0  # how far the grid runs past the data, in units of their spread
 _GRADED = np.cumsum(1.35 ** np.arange(120))
 _AROUND = np.sinh(np.linspace(-1, 1, 41) * 12)
@@ -43,22 +45,21 @@ class Grid:
     shares: Array
     """The part of the sample on each node."""
     count: float
+    distinct: int
     extremes: Array
     """`t` of the lowest and the highest value."""
     edge_widths: tuple[float, float]
     """The typical gap in `t` between the lowest values, and between the highest."""
 
     @classmethod
-    def around(cls, sample: Observations) -> Self:
-        count = sample.count
-        # Ties count once here: they must not draw all the nodes to one point.
-        ranks = np.minimum(sample.weights, 1).cumsum()
-        ranks = (ranks - np.minimum(sample.weights, 1) / 2) / ranks[-1]
+    def around(cls, observed: Observations) -> Self:
+        sample, count = observed.unrounded(), observed.count
+        ranks = (sample.weights.cumsum() - sample.weights / 2) / count
         axis = _axis(sample, ranks)
         data = axis.coordinate(sample.values)
         anchors = int(np.clip(count**0.35, 3, 32))
         cuts = np.interp((np.arange(anchors + 1) + 0.15) / (anchors + 0.3), ranks, data)
-        widths = np.maximum(np.diff(cuts), 1e-6)
+        widths = np.maximum(np.diff(cuts), _FINEST)
         warp = Warp(cuts[:-1] + widths / 2, 1.5 * np.sqrt(anchors) / 2 * widths)
         edges = _edge_widths(data, ranks, count)
         inner, warped_range = _inner_nodes(warp, data, step=min(0.13, 0.5 * count**-0.25))
@@ -66,26 +67,43 @@ class Grid:
         gaps = np.diff(t)
         log_widths = np.log((np.append(gaps, 0) + np.append(0, gaps)) / 2)
         shares = _bin(t, data, sample.weights) / count
-        return cls(axis, warp, warped_range, t, log_widths, shares, count, data[[0, -1]], edges)
+        return cls(
+            axis,
+            warp,
+            warped_range,
+            t,
+            log_widths,
+            shares,
+            count,
+            observed.values.size,
+            data[[0, -1]],
+            edges,
+        )
 
 
 def _axis(sample: Observations, ranks: Array) -> Axis:
-    """Centre on the median, and scale so that the deciles in `t` lie as a standard normal's."""
+    """Centre on the median, and scale so that the deciles in `t` lie as a standard normal's.
+
+    A sample far from both ends of its support gets the axis of the real line.
+    """
     deciles = np.interp([0.1, 0.5, 0.9], ranks, sample.values)
     width = float(deciles[2] - deciles[0])
     rough = Axis(*sample.support, float(deciles[1]), width)
-    if not rough.rate:
-        quartiles = np.interp([0.25, 0.75], ranks, sample.values)
-        return Axis(*sample.support, rough.centre, 1.5 * float(quartiles[1] - quartiles[0]))
     low, high = rough.coordinate(deciles[::2])
-    return Axis(*sample.support, rough.centre, width * float(high - low) / _NORMAL_DECILE_RANGE)
+    axis = replace(rough, spread=width * float(high - low) / _NORMAL_DECILE_RANGE)
+    if axis.rate > _FAR_ENDS:
+        return axis
+    quartiles = np.interp([0.25, 0.75], ranks, sample.values)
+    return Axis(-np.inf, np.inf, axis.centre, 1.5 * float(quartiles[1] - quartiles[0]))
 
 
 def _edge_widths(data: Array, ranks: Array, count: float) -> tuple[float, float]:
-    share = min(0.25, count**-0.5)
-    low, high = np.interp([ranks[0] + share, ranks[-1] - share], ranks, data)
-    gaps = np.maximum(np.array([low - data[0], data[-1] - high]) / (share * count), 1e-4)
-    return float(gaps[0]), float(gaps[1])
+    """The mean gap over many outer values or, where a tail thins out, over the last few."""
+    shares = np.minimum([count**-0.5, 3 / count], 0.25)
+    below = np.interp(ranks[0] + shares, ranks, data) - data[0]
+    above = data[-1] - np.interp(ranks[-1] - shares, ranks, data)
+    lower, upper = (max(float((span / shares).max()) / count, _FINEST) for span in (below, above))
+    return lower, upper
 
 
 def _inner_nodes(warp: Warp, data: Array, step: float) -> tuple[Array, tuple[float, float]]:

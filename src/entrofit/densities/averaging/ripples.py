@@ -14,13 +14,15 @@ from entrofit.densities.averaging.grid import Grid
 from entrofit.densities.averaging.shape import Ripples
 
 _COSINES = 6.5  # times the fifth root of the sample's size
+_FEWEST = 12  # above it, more cosines than distinct values would only trace the rounding
 _MOST_COUNT = 1e7  # past it, ripples would follow the grid's own errors
 # Each fit's size, from just above the noise (0) to `_STRONG` (1), and its share of free cosines.
 _SIZES = np.array([0, 0.5, 1, 0, 0.5, 1])[:, None]
 _BANDS = np.array([0.2, 0.2, 0.2, 0.7, 0.7, 0.7])[:, None]
 _FAINT, _STRONG = 2.5, 2.5
+_RAMP = 4.0  # the size of the two ramps, beside that of a cosine
 _PRICE = 0.5  # nats of log prior weight, against having no ripples
-_OCCAM = 0.87  # under 1, since the families have already spent the lowest cosines
+_OCCAM = 0.8  # under 1, since the families have already spent the lowest cosines
 _LEAST_WEIGHT = 0.05
 _NONE = 1e12  # the precision that holds a coefficient at 0
 
@@ -28,22 +30,25 @@ _NONE = 1e12  # the precision that holds a coefficient at 0
 def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     """Correct the node probabilities `prior`; None if the sample gives no reason to."""
     count = min(grid.count, _MOST_COUNT)
-    orders = np.arange(int(_COSINES * count**0.2) + 1)
-    sizes = (_FAINT / np.sqrt(count)) ** (1 - _SIZES) * _STRONG**_SIZES
-    precisions = (1 + np.square(orders / (_BANDS * orders[-1]))) ** 1.5 / np.square(sizes)
+    precisions = _precisions(count, grid.distinct)
     ripples = Ripples(grid.warp, grid.warped_range, 0 * precisions, precisions, np.empty(0))
-    cosines = ripples.cosines(grid.t)
-    means = cosines @ grid.shares
-    features, variances = cosines - means[:, None], precisions / count
+    terms = ripples.terms(grid.t)
+    means = terms @ grid.shares
+    features, variances = terms - means[:, None], precisions / count
 
-    contest = Contest(features, np.log(prior), np.zeros(orders.size), variances, count)
+    contest = Contest(features, np.log(prior), 0 * means, variances, count)
     # The prior's own moments tell whether any fit is worth making.
     misfit = features @ prior
     covariance = (features * prior) @ features.T - misfit[:, None] * misfit
-    if _expected_evidence(contest, misfit, covariance).max() < 0:
+    if _expected_evidence(contest, misfit, covariance).max() < _PRICE:
         return None
 
     solution = contest.solve(ripples.coefficients)
+    # No data lie far out on the ramps, so they may thin a tail but never thicken it.
+    while (thickens := (solution.position[:, -2:] < 0) & (precisions[:, -2:] < _NONE)).any():
+        precisions[:, -2:][thickens] = _NONE
+        contest = replace(contest, variances=precisions / count)
+        solution = contest.solve(ripples.coefficients)
     covariances = contest.moments(solution.point)[1]
     evidence = _expected_evidence(contest, 0.0, covariances) - count * solution.point.value - _PRICE
     evidence[solution.status != 0] = -np.inf
@@ -53,10 +58,19 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     kept = weights > 0
     return replace(
         ripples,
-        coefficients=np.vstack([coefficients, np.zeros(orders.size)])[kept],
-        precisions=np.vstack([precisions, np.full(orders.size, _NONE)])[kept],
+        coefficients=np.vstack([coefficients, 0 * means])[kept],
+        precisions=np.vstack([precisions, np.full(means.size, _NONE)])[kept],
         weights=weights[kept],
     )
+
+
+def _precisions(count: float, distinct: int) -> Array:
+    """How firmly each fit holds each term to 0: the faster a cosine, the more so."""
+    orders = np.arange(int(min(_COSINES * count**0.2, max(distinct, _FEWEST))) + 1)
+    firmness = np.full((_BANDS.size, orders.size + 2), _RAMP**-2)
+    firmness[:, :-2] = (1 + np.square(orders / (_BANDS * orders[-1]))) ** 1.5
+    sizes = (_FAINT / np.sqrt(count)) ** (1 - _SIZES) * _STRONG**_SIZES
+    return np.asarray(firmness / np.square(sizes))
 
 
 def _expected_evidence(contest: Contest, misfit: Array | float, covariance: Array) -> Array:
@@ -69,6 +83,5 @@ def _expected_evidence(contest: Contest, misfit: Array | float, covariance: Arra
     factor = np.linalg.cholesky(bordered)
     roots = np.einsum("...ii->...i", factor)[:, :-1]
     freedom = np.log(roots * roots / contest.variances).sum(axis=1)
-    return (
-        np.asarray(contest.count * np.square(factor[:, -1, :-1]).sum(axis=1) - _OCCAM * freedom) / 2
-    )
+    decrement = np.square(factor[:, -1, :-1]).sum(axis=1)
+    return np.asarray((contest.count * decrement - _OCCAM * freedom) / 2)

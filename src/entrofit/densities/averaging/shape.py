@@ -20,12 +20,21 @@ def views(axis: Axis, t: Array) -> Array:
     return np.array([t, np.minimum(np.maximum(axis.offset(t), -1e100), 1e100)])
 
 
+def _ramp_in_place(d: Array) -> Array:
+    """0 far below `d = 0`, and `d` far above."""
+    root = d * d
+    root += 0.25
+    d += np.sqrt(root, out=root)
+    d /= 2
+    return d
+
+
 @dataclass(frozen=True)
 class Terms:
     """The functions that all the small fits draw on.
 
     After the fixed rows come the curves: `exp(d)` for the first `exponentials` of them, then
-    ramps, which are 0 far below `d = 0` and `d` far above. `d = slope * (view - centre)`.
+    ramps in `d`, where `d = slope * (view - centre)`.
     """
 
     exponentials: int
@@ -43,10 +52,7 @@ class Terms:
         d *= self.slope[:, None]
         powers, ramps = d[: self.exponentials], d[self.exponentials :]
         np.exp(powers.clip(-200, 200, out=powers), out=powers)
-        root = ramps * ramps
-        root += 0.25
-        ramps += np.sqrt(root, out=root)
-        ramps /= 2
+        _ramp_in_place(ramps)
         return rows
 
     def only(self, kept: Array) -> "Terms":
@@ -62,16 +68,18 @@ class Ripples:
     warp: Warp
     warped_range: tuple[float, float]
     coefficients: Array
-    """Shape (fits, cosines), the constant first. Each row is the logarithm of one factor."""
+    """Shape (fits, terms). Each row is the logarithm of one factor."""
     precisions: Array
-    """Shape (fits, cosines): how firmly each coefficient was held to 0."""
+    """Shape (fits, terms): how firmly each coefficient was held to 0."""
     weights: Array
 
-    def cosines(self, t: Array) -> Array:
+    def terms(self, t: Array) -> Array:
+        """A constant, the cosines, and a ramp that starts at each extreme of the sample."""
         low, high = self.warped_range
         place = (self.warp(t) - (low + high) / 2) * (2 / (high - low))
         angle = np.pi / 2 * (1 + place / np.sqrt(np.sqrt(1 + np.square(place * place))))
-        return np.asarray(np.cos(np.arange(self.coefficients.shape[1])[:, None] * angle))
+        cosines = np.cos(np.arange(self.coefficients.shape[1] - 2)[:, None] * angle)
+        return np.concatenate([cosines, _ramp_in_place(12 * (np.array([-place, place]) - 1))])
 
 
 @dataclass(frozen=True)
@@ -80,15 +88,31 @@ class Average:
     coefficients: Array
     """Shape (fits, terms). Each row gives one fit's `ln f(x)`."""
     fitted: Array
-    """Shape (fits, 3): the terms whose coefficients were fitted, padded with `CONSTANT`."""
+    """Shape (families, 3): the terms whose coefficients were fitted, padded with `CONSTANT`.
+
+    The families come first among the fits. Any others hold wild values.
+    """
+    has_edge: Array
+    """Shape (families,)."""
     weights: Array
     names: tuple[str, ...]
     ripples: Ripples | None
+    axis: Axis
+    """The axis of the terms: the density's own, or that of the whole line."""
+
+    def coordinate(self, axis: Axis, t: Array) -> Array:
+        """Carry `t` from the density's axis to that of the terms."""
+        if axis == self.axis:
+            return t
+        log_distance, sign = axis.log_distance(t, axis.centre)
+        size = log_distance - np.log(axis.spread)
+        return np.asarray(sign * np.where(size < 30, np.arcsinh(np.exp(size)), size + np.log(2)))
 
     def log_pdf(self, axis: Axis, t: Array) -> Array:
-        total = log_mixture(self.weights, self.coefficients @ self.terms(axis, t))
+        t = self.coordinate(axis, t)
+        total = log_mixture(self.weights, self.coefficients @ self.terms(self.axis, t))
         if self.ripples is not None:
-            factors = self.ripples.coefficients @ self.ripples.cosines(t)
+            factors = self.ripples.coefficients @ self.ripples.terms(t)
             total += log_mixture(self.ripples.weights, factors)
         return total
 

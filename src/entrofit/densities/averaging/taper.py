@@ -17,12 +17,13 @@ _HEAVY = 2.0  # a tail index below this leaves no variance
 
 
 def tapered(average: Average, grid: Grid) -> Average:
-    """Add a ramp to every member at each infinite end."""
+    """Add a ramp to every member, on each side where the support leaves room."""
     axis = grid.axis
+    starts = _START * np.maximum(np.abs(axis.offset(grid.extremes)), 1) * [-1, 1]
     ramps = [
-        _ramp(average, grid, side)
-        for side, end in ((-1, axis.lower), (1, axis.upper))
-        if np.isinf(end)
+        _ramp(average, grid, start)
+        for start in starts.tolist()
+        if axis.lower < axis.centre + axis.spread * start < axis.upper
     ]
     if not ramps:
         return average
@@ -40,16 +41,13 @@ def tapered(average: Average, grid: Grid) -> Average:
     return replace(average, terms=terms, coefficients=coefficients)
 
 
-def _ramp(average: Average, grid: Grid, side: int) -> tuple[int, float, float]:
+def _ramp(average: Average, grid: Grid, start: float) -> tuple[int, float, float]:
     """An exponential end, or else just enough steepening to reach the demanded tail index."""
-    axis, per_log = grid.axis, grid.axis.rate or 1.0
-    start = (
-        side * _START * max(side * float(axis.offset(grid.extremes[0 if side < 0 else -1])), 1.0)
-    )
+    axis, per_log, side = grid.axis, grid.axis.rate or 1.0, 1 if start > 0 else -1
     lightest = _lightest_index(grid, side)
     if lightest < _HEAVY:
-        indices = _tail_indices(average, grid, side)
-        if average.weights[indices < 2 * _HEAVY].sum() > _SURE:
+        indices = _tail_indices(average, grid, side)[: len(average.fitted)]
+        if np.average(np.isfinite(indices), weights=average.weights[: indices.size]) > _SURE:
             at = float(axis.coordinate(np.array(axis.centre + axis.spread * start)))
             return LOG, at, side * per_log * max(lightest - indices.min(), 0)
     return LINEAR, start, 2 / start
@@ -72,4 +70,4 @@ def _tail_indices(average: Average, grid: Grid, side: int) -> Array:
     """How fast each member's `ln sf` falls with `ln x`, far beyond the floats."""
     rows = average.terms(grid.axis, side * np.array([1e5, 2e5]) / (grid.axis.rate or 1.0))
     near, far = (average.coefficients @ rows + rows[JACOBIAN]).T
-    return np.where(near > -1e7, (near - far) / 1e5, np.inf)
+    return np.where(far > 2.5 * near, (near - far) / 1e5, np.inf)
