@@ -10,14 +10,19 @@ from entrofit.core.arrays import Array, finite_vector
 from entrofit.core.errors import InfeasibleError
 from entrofit.core.laws import Mixed, Normal
 from entrofit.regression.automatic import Regression
-from entrofit.regression.base import RandomizedModel
 from entrofit.regression.feasibility import Polytope, renumbered
 from entrofit.regression.fit import Fit
+from entrofit.regression.input_noise import (
+    NoisyInputModel,
+    input_knowledge,
+    input_noises,
+    with_input_noise,
+)
 from entrofit.regression.marginals import Marginals
 from entrofit.regression.priors import Knowledge
 
 
-class EntropyRegressor(RandomizedModel):
+class EntropyRegressor(NoisyInputModel):
     """Linear regression by maximum entropy, for few rows and any number of columns.
 
     In `y = (X + input noise) a + noise`, each coefficient and each noise is a random quantity.
@@ -41,7 +46,9 @@ class EntropyRegressor(RandomizedModel):
     intercept_ : float
     noise_ : ndarray of shape (rows,)
         With these means, `predict(X) + noise_` equals `y`.
-    coef_densities_, noise_densities_ : sequence of Density
+    input_noise_ : ndarray of shape (rows, columns)
+        With input noise, `predict(X + input_noise_) + noise_` equals `y` instead.
+    coef_densities_, noise_densities_, input_noise_densities_ : sequence of Density
     coef_bounds_, noise_bounds_ : (lower, upper)
     noise_law_ : str
     data_share_ : ndarray of shape (columns,)
@@ -95,7 +102,13 @@ class EntropyRegressor(RandomizedModel):
         regression, origin = Regression(X, y, weights, coef, noise), None
         if self.fit_intercept:
             regression, origin = with_intercept(regression, self._intercept_knowledge())
+        cells, self.input_fit_ = None, None
+        if self.input_noise_bounds is not None:
+            cells = input_knowledge(self.input_noise_bounds, self.input_noise_prior, X.shape)
+            regression = with_input_noise(regression, cells)
         fit = regression.fit() if weights[weights.argmin()] else _fit_counted_rows(regression)
+        if cells is not None:
+            fit, self.input_fit_ = input_noises(fit, cells)
         self.fit_, self.origin_ = fit.compacted(), origin
         return self
 
@@ -123,6 +136,8 @@ class EntropyRegressor(RandomizedModel):
         ndarray of shape (columns, 2)
         """
         fit, chosen = self._fitted, np.arange(self.coef_.size)
+        if self._cells is not None:
+            raise ValueError("With input noise, the allowed coefficients form no convex set.")
         design = fit.design if X is None else self._gradient(self._inputs(X))
         if len(design) != fit.target.size or (X is not None and not _balances(fit, design)):
             raise ValueError("Pass the training data, unchanged, as coef_range(X=...).")

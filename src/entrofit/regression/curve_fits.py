@@ -1,0 +1,160 @@
+"""Nonlinear fits in which the data settle the start, and whatever laws the user left open."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.errors import ConvergenceError, InfeasibleError
+from entrofit.core.laws import Law, Normal
+from entrofit.regression.automatic import Regression
+from entrofit.regression.curves import Curve
+from entrofit.regression.fit import Fit
+from entrofit.regression.priors import Knowledge
+from entrofit.regression.relinearize import Settled, settle
+from entrofit.regression.starts import Misfit, best_starts
+from entrofit.regression.tangent import Curved, Means
+
+_ROUNDS, _SETTLED = 8, 0.1  # the noise's width follows the fit until it changes by less than this
+# An open parameter's prior is this many times wider than the values that the data suggest.
+_FLAT = 10.0
+_ASSUMED_NOISE = 1e-4  # of the target's spread: small enough that the data lead the search
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen(Knowledge):
+    """Knowledge that leaves nothing open: its `prior` is the law itself."""
+
+    @classmethod
+    def of(cls, law: Law, size: int) -> "Chosen":
+        return cls(law.lower, law.upper, law, size)
+
+    @property
+    def open(self) -> bool:
+        return False
+
+    @property
+    def anchor(self) -> Any:
+        return self.prior.at(np.zeros(self.size)).mean
+
+    def law(self, width: Any = 0.0) -> Law:
+        return self.prior  # type: ignore[no-any-return]
+
+
+class CurveFit(NamedTuple):
+    fit: Fit
+    means: Means
+
+
+def fit_curve(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -> CurveFit:
+    """Fit from each promising start, and keep the fit of highest entropy.
+
+    The laws of the coefficients and of the noise in `curved` are replaced.
+    """
+    starts = best_starts(_misfit(curved, curve, coef, noise))
+    if curved.noisy:
+        _check_acts_by_row(curve, curved.inputs, starts[0])
+    curved = replace(curved, coef=_coef_law(curved, coef, noise, starts[0]))
+    fits, errors = [], []
+    # Fits with noise laws of their own have no entropies to compare.
+    for start in starts[: 1 if noise.any_open else None]:
+        try:
+            fits.append(fit_from(curved, noise, start))
+        except (InfeasibleError, ConvergenceError) as error:
+            errors.append(error)
+    if not fits:
+        raise min(errors, key=lambda error: getattr(error, "noise_scale", None) or 0.0)
+    return min(fits, key=lambda found: found.means.divergence)
+
+
+def fit_from(curved: Curved, noise: Knowledge, coef: Array) -> CurveFit:
+    """Fit from the coefficients `coef`, with a noise law from `noise` and the residuals."""
+    point = curved.start(coef)
+    if not noise.any_open:
+        return _fitted(settle(replace(curved, noise=noise.law()), point))
+    if curved.noisy and not noise.needs_bounds:
+        return _fit_beside_input_noise(curved, noise, point)
+    for _ in range(_ROUNDS):
+        pilot = _pilot(curved, noise, point)
+        try:
+            settled = settle(replace(curved, noise=pilot.noise.law), point)
+        except (InfeasibleError, ConvergenceError):
+            if noise.needs_bounds or np.isinf(pilot.noise.law.upper).all():
+                raise
+            # A tight law that suits the tangent leaves too little room for the curve.
+            pilot = replace(pilot, tail=np.inf)
+            settled = settle(replace(curved, noise=noise.law(pilot.rows.spread)), point)
+        point, found = settled.means.point, _fitted(settled, tail=pilot.tail)
+        expected, seen = (np.linalg.norm(fit.residual) for fit in (pilot, found.fit))
+        if curved.noisy or abs(seen - expected) <= _SETTLED * expected + _resolution(curved):
+            break
+    return found
+
+
+def _fitted(settled: Settled, **details: Any) -> CurveFit:
+    return CurveFit(settled.tangent.fitted(settled.means, **details), settled.means)
+
+
+def _resolution(curved: Curved) -> float:
+    return 1e-13 * float(np.linalg.norm(curved.target))
+
+
+def _pilot(curved: Curved, noise: Knowledge, point: Array) -> Fit:
+    """The automatic linear fit to the tangent at `point`, with the inputs taken as exact."""
+    coef = curved.split(point)[1]
+    tangent = replace(curved, noisy=0).tangent(coef)
+    known = Chosen.of(curved.coef, coef.size)
+    return Regression(tangent.design, tangent.target, curved.weights, known, noise).fit()
+
+
+def _fit_beside_input_noise(curved: Curved, noise: Knowledge, point: Array) -> CurveFit:
+    """The output noise gets the variance of the residuals that the input noise cannot explain."""
+    fit, tangent, last = _pilot(curved, noise, point), curved.tangent(point), np.nan
+    for _ in range(_ROUNDS):
+        total = fit.rows.spread**2
+        explained = np.average(tangent.spread_by(curved.input_prior.variance), 0, curved.weights)
+        doubt = total * min((2 / fit.rows.freedom) ** 0.5, 0.5)  # the standard error of `total`
+        width = max(total - explained, doubt, _resolution(curved) ** 2, 1e-200) ** 0.5
+        if abs(width / last - 1) < _SETTLED / 2:
+            break
+        settled = settle(replace(curved, noise=noise.law(width)), point)
+        found, last = _fitted(settled), width
+        fit, tangent, point = found.fit, settled.tangent, settled.means.point
+    return found
+
+
+def _misfit(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -> Misfit:
+    target = curved.target
+    least = _ASSUMED_NOISE * (float(np.std(target)) or float(np.abs(target).max()) or 1.0)
+    rows, prior = (_prior(known) for known in (noise, coef))
+    scale = np.sqrt(rows.variance + least**2)
+    spread = np.where(prior.variance > 0, np.sqrt(prior.variance), np.inf)
+    return Misfit(curve, curved.inputs, target - rows.centre, scale, prior.centre, spread)
+
+
+def _prior(known: Knowledge) -> Normal:
+    """The mean and variance of each prior; one that is still open has no variance."""
+    if known.needs_bounds:
+        known = replace(known, prior="auto")
+    mean, variance, _ = known.law(1.0).at(np.zeros(known.size))
+    return Normal(np.where(known.open, known.anchor, mean), np.where(known.open, 0.0, variance))
+
+
+def _coef_law(curved: Curved, coef: Knowledge, noise: Knowledge, start: Array) -> Law:
+    if not coef.any_open:
+        return coef.law()
+    reach = np.linalg.norm(curved.model.slopes(curved.inputs, start), axis=0)
+    size = np.sqrt(curved.target @ curved.target + _prior(noise).variance.sum())
+    natural = np.divide(size, reach, out=np.zeros(reach.size), where=reach > 1e-30 * size)
+    width = _FLAT * np.maximum(np.abs(start - coef.anchor), natural)
+    width = np.clip(np.where(width > 0, width, 1.0), 1e-100, 1e90)
+    return (coef.closed(width) if coef.needs_bounds else coef).law(width)
+
+
+def _check_acts_by_row(curve: Curve, inputs: Array, coef: Array) -> None:
+    if len(inputs) > 1 and not curve.acts_by_row(inputs, coef, np.arange(1, len(inputs), 2)):
+        raise ValueError(
+            "input_noise_bounds needs a model whose output for a row depends only on that row "
+            "of X. Put what a row needs of other rows into columns of its own."
+        )

@@ -1,0 +1,128 @@
+"""Noise in the inputs: what the user knows of it, the linear fit with it, and what a fit shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from entrofit.core.arrays import Array
+from entrofit.core.density import Density
+from entrofit.core.laws import Law, Normal
+from entrofit.regression.automatic import Regression
+from entrofit.regression.base import RandomizedModel
+from entrofit.regression.curve_fits import Chosen, fit_from
+from entrofit.regression.curves import Line
+from entrofit.regression.fit import Fit
+from entrofit.regression.marginals import Densities, Marginals, Quantities
+from entrofit.regression.priors import Knowledge, parse_bounds
+from entrofit.regression.tangent import Curved
+
+
+class NoisyInputModel(RandomizedModel):
+    """A model that takes `input_noise_bounds`. Its `fit` sets `input_fit_`, cell by cell."""
+
+    input_fit_: Quantities | None
+
+    @property
+    def _cells(self) -> Quantities | None:
+        return self.__dict__.get("input_fit_")
+
+    @property
+    def _input_shape(self) -> tuple[int, ...]:
+        return self.noise_.size, self.n_features_in_
+
+    @property
+    def input_noise_(self) -> Array:
+        """The mean of each input's noise, in the shape of `X`; 0 without `input_noise_bounds`."""
+        shape, cells = self._input_shape, self._cells
+        return np.zeros(shape) if cells is None else cells.mean.reshape(shape)
+
+    @property
+    def input_noise_densities_(self) -> Sequence[Any]:
+        """The fitted density of each input's noise: index it as `[row][column]`, like `X`."""
+        (rows, *columns), cells = self._input_shape, self._cells
+
+        def cell(index: int) -> Density:
+            return Density.discrete([0.0], [1.0]) if cells is None else cells.density(index)
+
+        def row(index: int) -> Any:
+            return Densities(lambda column: cell(index * columns[0] + column), columns[0])
+
+        return Densities(row if columns else cell, rows)
+
+    @property
+    def entropy_(self) -> float:
+        """Minus the relative entropy of all the fitted laws from their priors."""
+        entropy, cells = super().entropy_, self._cells
+        if cells is None:
+            return entropy
+        by_row = cells.divergence.reshape(self.noise_.size, -1).sum(axis=1)
+        return entropy - float(self.fit_.weights @ by_row)
+
+
+def input_knowledge(bounds: Any, prior: Any, shape: tuple[int, ...]) -> Knowledge:
+    """Check `input_noise_bounds` and its prior against an `X` of `shape`, and flatten them."""
+    ends = tuple(np.ravel(end) if np.ndim(end) else end for end in cell_bounds(bounds, shape))
+    known = Knowledge.parse(ends, prior, int(np.prod(shape)), "input_noise")
+    if known.any_open:
+        raise ValueError(
+            "input_noise_bounds must be finite, unless input_noise_prior is a SciPy distribution: "
+            "the data cannot tell noise in the inputs from noise in the output."
+        )
+    return known
+
+
+def cell_bounds(bounds: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    try:
+        return parse_bounds(bounds, shape, "input_noise_bounds")
+    except ValueError as error:
+        hint = " For a bound c on each column, pass (-c, c)." if np.iterable(bounds) else ""
+        raise ValueError(f"{error}{hint}") from None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _NoisyRegression(Regression):
+    """A regression with noise on the columns of its design, other than an intercept's."""
+
+    input_noise: Law
+
+    def fit(self) -> Fit:
+        pilot = self._pilot()
+        coef: Any = pilot.coef
+        laws = coef.law, pilot.noise.law, self.input_noise
+        curved = Curved(Line(), self.design, self.target, self.weights, *laws, self.coef.size)
+        return replace(fit_from(curved, self.noise, coef.mean).fit, width_doubt=pilot.width_doubt)
+
+    def _pilot(self) -> Fit:
+        """A fit to exact inputs, which gives the start and the coefficients' automatic widths."""
+        plain = Regression(
+            **{field.name: getattr(self, field.name) for field in fields(Regression)}
+        )
+        if self.noise.any_open:
+            return plain.fit()
+        rows, columns = self.noise.size, self.coef.size
+        mean, variance, _ = self.noise.law().at(np.zeros(rows))
+        cells = self.input_noise.at(np.zeros(rows * columns)).variance.reshape(rows, columns)
+        # Normal noise is always feasible. At first it has room for any effect of the input noise.
+        extra = size = np.var(self.target) + 1e-12 * np.abs(self.target).max() ** 2 or 1.0
+        for _ in range(2):
+            pilot = replace(plain, noise=Chosen.of(Normal(mean, variance + extra), rows)).fit()
+            extra = cells @ pilot.coef.mean[:columns] ** 2 + 1e-12 * size
+        return pilot
+
+
+def with_input_noise(regression: Regression, cells: Knowledge) -> Regression:
+    """The same regression with input noise, to be fitted on its rows of positive weight."""
+    counted = np.flatnonzero(np.repeat(regression.weights, regression.coef.size))
+    return _NoisyRegression(**vars(regression), input_noise=cells.take(counted).law())
+
+
+def input_noises(fit: Fit, cells: Knowledge) -> tuple[Fit, Marginals]:
+    """The input noises of a linear fit on all of its rows, and the fit with their effect."""
+    coef, law = fit.coef.mean[: cells.size // fit.target.size], cells.law()
+    tilt = np.outer(fit.noise.tilt, coef).ravel()
+    mean, variance, _ = law.at(tilt)
+    mean = mean * np.repeat(fit.weights > 0, coef.size)
+    extra, spread = mean.reshape(-1, coef.size) @ coef, variance.reshape(-1, coef.size) @ coef**2
+    return replace(fit, extra_noise=extra, extra_variance=spread), Marginals(law, tilt, mean)
