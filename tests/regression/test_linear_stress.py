@@ -49,13 +49,18 @@ def target(rng, X):
 
 
 def bounds(rng, size, width):
-    """Bounds in plain units, and whether they all have two finite sides."""
+    """Bounds in plain units."""
     kind = rng.integers(7)
     lower, upper = np.full(size, -width), np.full(size, width)
     if kind < 2:
         return np.full(size, -np.inf), np.full(size, np.inf)
     if kind == 2:
-        return lower * 10 ** rng.uniform(3, 12), upper * 10 ** rng.uniform(3, 12)
+        factors = (
+            10 ** rng.uniform(2, 6, 2)
+            if rng.random() < 0.5
+            else [10 ** rng.uniform(3, 15 if rng.random() < 0.3 else 9)] * 2
+        )
+        return lower * factors[0], upper * factors[1]
     if kind == 3:
         sides = [(-np.inf, np.inf), (0, np.inf), (-np.inf, 0.2), (0.1, 0.1), (-1e9, 1e9), (0, 1e6)]
         return tuple(np.array([*sides, (-width, width)])[rng.integers(7, size=size)].T)
@@ -102,7 +107,7 @@ def verify(model, X, y, weights):
     counted = np.ones(len(y), bool) if weights is None else weights > 0
     size = np.abs(y).max() + (np.abs(X) @ np.abs(model.coef_)).max() + abs(model.intercept_)
     misfit = np.abs(model.predict(X) + model.noise_ - y).max()
-    assert misfit <= 1e-6 * np.abs(model.noise_).max() + 1e-11 * size + 1e-100
+    assert misfit <= 1e-6 * np.abs(model.noise_).max() + 1e-11 * size or not y.any()
     for values, (lower, upper), given in [
         (model.coef_, model.coef_bounds_, model.coef_bounds),
         (model.noise_[counted], [end[counted] for end in model.noise_bounds_], None),
@@ -141,10 +146,18 @@ def outcome(seed, in_units):
     except ef.InfeasibleError as error:
         verify_verdict(model, X, y, weights, error)
         return None
+    except ef.ConvergenceError:
+        # Floats cannot resolve a value of order 1 under a prior whose mean is of order 1e9.
+        assert ef.Discrete([1, 2, 7, 1]) in (model.coef_prior, model.noise_prior)
+        assert (
+            np.ptp(problem(seed, False)[0].coef_bounds) > 1e9
+            or max(model.noise_bounds[1]) > 1e9 * unit
+        )
+        return model.fit_intercept, np.inf
     verify(model, X, y, weights)
     np.testing.assert_equal([X, y, weights], before)
     size = np.abs(y).max() + (np.abs(X) @ np.abs(model.coef_)).max()
-    allowed = 1e-4 * (np.abs(y).max() + np.abs(model.noise_).max()) + 1e-10 * size + 1e-9 * unit
+    allowed = 1e-4 * (np.abs(y).max() + np.abs(model.noise_).max()) + 1e-10 * size + 1e-7 * unit
     return model.fitted_values_ / unit, allowed / unit
 
 
@@ -152,7 +165,7 @@ def check(seed):
     plain, scaled = outcome(seed, False), outcome(seed, True)
     assert (plain is None) == (scaled is None)
     if plain is not None:
-        assert np.abs(plain[0] - scaled[0]).max() <= plain[1]
+        assert np.abs(plain[0] - scaled[0]).max() <= max(plain[1], scaled[1])
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

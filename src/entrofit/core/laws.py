@@ -218,8 +218,9 @@ class Mixed:
         ranks = ranks.astype(int)[index]
         if not np.ndim(index):
             return self.parts[int(kinds)].take(ranks)
-        parts = (part.take(ranks[kinds == kind]) for kind, part in enumerate(self.parts))
-        return Mixed(tuple(parts), kinds)
+        present, renumbered = np.unique(kinds, return_inverse=True)
+        parts = tuple(self.parts[kind].take(ranks[kinds == kind]) for kind in present)
+        return parts[0] if len(parts) == 1 else Mixed(parts, renumbered)
 
     def quantile(self, tilt: Array, q: Array) -> Array:
         parts = [part.quantile(tilt[member], q[:, member]) for part, member in self._members()]

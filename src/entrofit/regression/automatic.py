@@ -15,9 +15,10 @@ from entrofit.regression.marginals import Marginals
 from entrofit.regression.priors import Knowledge
 from entrofit.regression.widths import Widths, spectrum, weigh
 
-_RESOLUTION = 1e-14  # of the target: no automatic noise is smaller
+_RESOLUTION = 1e-12  # of the target: no automatic noise is smaller
 _FLAT = 100.0  # an intercept's prior is this many times wider than anything it could be
-_RESCALINGS, _SETTLED = 8, 0.1
+_RESCALINGS, _SETTLED = 12, 0.1
+_STEEPEST_FALL = 1e-4  # of the noise's variance in one rescaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Regression:
 
     def _widths(self, weights: Array, most_noise: float = np.inf) -> Widths:
         columns, anchor = self.design.shape[1], self.coef.anchor
-        free, target = np.zeros(columns, bool), self.target
+        free, target = np.zeros(columns, bool), self._signal()
         free[: self.coef.size] = self.coef.lower < self.coef.upper
         if np.count_nonzero(anchor):
             target = target - self.design[:, : self.coef.size] @ np.full(self.coef.size, anchor)
@@ -81,15 +82,19 @@ class Regression:
         widths = weigh(parts, most_noise, self._least_noise())
         return widths._replace(parameters=widths.parameters + centred)
 
+    def _signal(self) -> Array:
+        """The target, less the noise that the user's bounds demand."""
+        return self.target if self.noise.unknown else self.target - self.noise.anchor
+
     def _least_noise(self) -> float:
-        return (_RESOLUTION * (largest(self.target) or 1e-100)) ** 2
+        return (_RESOLUTION * (largest(self.target) or 1e-20)) ** 2
 
     def _widths_beside(self, variance: float) -> Widths:
         """Widths for a given noise law. A generous one widens them too, or it would shrink all."""
         if not self.coef.any_open:
             return Widths(np.zeros(self.design.shape[1]), variance, 0.0, 0.0)
         # An exact balance says nothing of how large the coefficients are.
-        most = max(variance, 1e-8 * float(np.var(self.target)))
+        most = max(variance, 1e-8 * float(np.var(self._signal())))
         widths = self._widths(self.weights, most)
         generosity = max(1.0, variance / widths.noise_variance)
         return widths._replace(coef=widths.coef * generosity**0.5, noise_variance=variance)
@@ -105,8 +110,9 @@ class Regression:
         if intercept is None:
             return law
         total = np.add.reduce(self.weights)
-        level = float(self.weights @ self.target / total)
-        variation = float(self.weights @ (self.target - level) ** 2 / total)
+        signal = self._signal()
+        level = float(self.weights.dot(signal) / total)
+        variation = float(self.weights.dot((signal - level) ** 2) / total)
         flat = _FLAT**2 * (variation + widths.noise_variance + self._least_noise())
         if not intercept.unknown:  # then the columns are not centred
             moved = np.abs(self.weights @ self.design[:, :size] / total) @ _reach(law, size)
@@ -123,10 +129,15 @@ class Regression:
 
     def _fit_open_noise(self) -> Fit:
         widths = self._widths(self.weights)
-        problem = self.problem(self._coef_law(widths), self.noise.law(widths.noise_variance**0.5))
-        balance = solve(problem)
-        if not (self.coef.unknown and (self.intercept is None or self.intercept.unknown)):
-            problem, balance, widths = self._rescaled(problem, balance, widths)
+        if (
+            self.coef.unknown
+            and self.noise.unknown
+            and (not self.intercept or self.intercept.unknown)
+        ):
+            problem = self._problem_at(widths)
+            balance = solve(problem)
+        else:
+            problem, balance, widths = self._rescaled(widths)
         doubt = self._doubt(widths)
         if not self.noise.unknown:
             return fitted(problem, balance, width_doubt=doubt)
@@ -137,22 +148,29 @@ class Regression:
         choice = noise_laws.choose(problem, balance, widths.parameters, reweighted)
         return fitted(choice.problem, choice.balance, tail=choice.tail, width_doubt=doubt)
 
-    def _rescaled(
-        self, problem: Problem, balance: Balance, widths: Widths
-    ) -> tuple[Problem, Balance, Widths]:
-        """Bring the noise's width in line with the residuals that the user's bounds leave."""
-        count, first = float(self.weights.sum()), widths.noise_variance
+    def _problem_at(self, widths: Widths) -> Problem:
+        return self.problem(self._coef_law(widths), self.noise.law(widths.noise_variance**0.5))
+
+    def _rescaled(self, widths: Widths) -> tuple[Problem, Balance, Widths]:
+        """Bring the noise's width in line with the residuals that the user's bounds leave.
+
+        It comes down in stages, since the bounds may forbid the close fit that the data suggest.
+        """
+        weights, first, balance = self.weights * self.noise.open, widths.noise_variance, None
+        count, signal = float(weights.sum()), self._signal()
+        variance = max(first, _STEEPEST_FALL * (np.var(signal - signal[0]) or signal[0] ** 2))
         for _ in range(_RESCALINGS):
-            parameters = _parameters(problem, balance)
-            borrowed = max(0.0, 2 - (count - parameters))
-            squares = self.weights @ balance.noise**2 + borrowed * first
-            variance = max(squares / (count - parameters + borrowed), self._least_noise())
-            widths = widths._replace(parameters=parameters)
+            widths = widths._replace(noise_variance=variance)
+            problem = self._problem_at(widths)
+            balance = solve(problem, balance)
+            widths = widths._replace(parameters=_parameters(problem, balance))
+            freedom = count * (1 - widths.parameters / self.weights.sum())
+            borrowed = max(0.0, 2 - freedom)
+            found = (weights @ balance.noise**2 + borrowed * first) / (freedom + borrowed)
+            variance = max(found, _STEEPEST_FALL * variance, self._least_noise())
             if abs(np.log(variance / widths.noise_variance)) < _SETTLED:
                 break
-            widths = widths._replace(noise_variance=variance)
-            problem = self.problem(self._coef_law(widths), self.noise.law(variance**0.5))
-            balance = solve(problem, balance)
+        assert balance is not None
         return problem, balance, widths
 
     def _fit_closed(self) -> Fit:

@@ -1,6 +1,6 @@
 """The linear problem: the laws nearest their priors whose means satisfy `X a + ξ = y`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +8,21 @@ from scipy.linalg.blas import dasum
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError
-from entrofit.core.laws import Block, Tilted
+from entrofit.core.laws import Block, Normal, Tilted
 from entrofit.core.newton import Step, minimize
 from entrofit.regression.feasibility import Polytope
-from entrofit.regression.systems import Change, System, factorize
+from entrofit.regression.systems import System, factorize
 
-_ROUNDING = 32 * np.finfo(float).eps
+_ROUNDING, _LAST_ROUNDING = 32 * np.finfo(float).eps, 1e-11
 # Of the misfit, beside the fitted noise. The means then take one more step, which squares it.
 _TOLERANCE = 1e-7
 # A bounded quantity diverges by this many nats from its prior only within rounding of a bound.
 _MOST_DIVERGENCE = 40.0
 _USUAL_STEPS, _MOST_STEPS = 60, 500
+# A step magnifies the misfit's rounding by 1/variance, so no row counts as surer than this share of it.
+_DAMPING = 1e-6
+_PATIENCE = 8  # steps, after which the precision of the laws themselves may be what is lacking
+_FADING = 0.1 ** np.arange(0, 28)
 _STALE = 1e-3  # variances that moved by less than this keep their factorization
 
 
@@ -53,73 +57,94 @@ class Balance(NamedTuple):
     noise_tilt: Array
 
 
-class _Point(NamedTuple):
+@dataclass(slots=True)
+class _Point:
     position: Array
     coef: Tilted
     noise: Tilted
-    misfit: Array
-    size: float
-    """Of the terms that cancel in `misfit`."""
-    value: float
-    rounding: float
+    value: float = 0.0
+    rounding: float = 0.0
 
 
 class _Dual:
-    """The dual of a `Problem`. Its position is the noises' tilts, then the coefficients'."""
+    """The dual of a `Problem`. Its position is the noises' tilts, then the coefficients'.
+
+    About any means that balance the data, the dual is `Σ K(t) - t·mean` over all quantities.
+    Each step takes the means that it aims at for these. In exact arithmetic that changes no
+    value; in floats it keeps the tilts' drift from being multiplied by a prior's huge mean.
+    """
 
     def __init__(self, problem: Problem):
         self.problem = problem
         self.rows, columns = problem.design.shape
-        self.count = float(np.add.reduce(problem.weights)) + columns
+        self.counts = np.concatenate((problem.weights, np.ones(columns)))
+        self.count = dasum(self.counts)
         self.reach = np.sqrt(np.einsum("ij,ij->j", problem.design, problem.design) / self.rows)
-        self.target_size = largest(problem.target)
-        self.origin = np.zeros(self.rows + columns)
-        self.at_origin = self._evaluate(self.origin)
-        self.unit = np.sqrt(self.at_origin.noise.variance)
+        self.start = self.tilted(np.zeros(self.rows + columns))
+        self.target_size = largest(problem.target) or largest(self._misfit(self.start))
+        self.unit = np.sqrt(self.start.noise.variance)
         # A row with no noise left, by its bounds or its tilt, takes a proximal step.
-        self.least_variance = 1e-20 * self.at_origin.noise.variance
+        self.least_variance = np.minimum(1e-10 * self.unit, 1e-13 * self.target_size or 1e-100) ** 2
         if np.count_nonzero(self.unit) < self.rows:
             exact = self.unit == 0
             self.unit[exact] = 1e-6 * self._signal()
             self.least_variance[exact] = self.unit[exact] ** 2
         self.system: System
         self.factored: tuple[Array, Array] | None = None
-        self.change: Change
+        self.aim: Array
+        self.steps = 0
 
     def _signal(self) -> float:
-        variance = self.at_origin.coef.variance
-        spread = np.sqrt(self.reach**2 @ (variance if variance.ndim == 1 else variance.diagonal()))
-        return float(min(self.at_origin.size or np.inf, spread or 1.0))
+        spread = np.sqrt(self.reach**2 @ _diagonal(self.start.coef.variance))
+        return float(min(self.target_size or np.inf, spread or np.inf, 1e100))
+
+    def tilted(self, position: Array) -> _Point:
+        problem, rows = self.problem, self.rows
+        return _Point(position, problem.coef.at(position[rows:]), problem.noise.at(position[:rows]))
 
     def evaluate(self, position: Array) -> _Point:
-        return self.at_origin if position is self.origin else self._evaluate(position)
+        if position is self.start.position:
+            return self.start
+        point = self.tilted(position)
+        self._measure(point, np.concatenate((point.noise.mean, point.coef.mean)))
+        return point
 
-    def _evaluate(self, position: Array) -> _Point:
-        problem, noise_tilt = self.problem, position[: self.rows]
-        coef, noise = problem.coef.at(position[self.rows :]), problem.noise.at(noise_tilt)
-        misfit = problem.target - problem.design @ coef.mean - noise.mean
-        weighted = problem.weights * noise_tilt
-        divergence = float(np.add.reduce(coef.divergence) + problem.weights.dot(noise.divergence))
-        size = self.target_size + float(self.reach.dot(np.abs(coef.mean)))
-        # As a Lagrangian, the dual's value is blind to the drift of the coefficients' tilts.
-        value = -divergence - float(weighted.dot(misfit))
-        cancelled = divergence + self.count + size * dasum(weighted)
-        return _Point(position, coef, noise, misfit, size, value, _ROUNDING * cancelled)
+    def _measure(self, point: _Point, means: Array) -> None:
+        tilts = self.counts * point.position
+        divergence = self.counts.dot(
+            np.concatenate((point.noise.divergence, point.coef.divergence))
+        )
+        point.value = float(tilts.dot(means - self.aim) - divergence)
+        point.rounding = _ROUNDING * (float(divergence) + self.count + dasum(tilts * means))
+
+    def _misfit(self, point: _Point) -> Array:
+        problem = self.problem
+        return problem.target - problem.design @ point.coef.mean - point.noise.mean  # type: ignore[no-any-return]
 
     def step(self, point: _Point) -> Step:
-        noise_tilt, coef_tilt = point.position[: self.rows], point.position[self.rows :]
-        self._factorize(point.coef.variance, np.maximum(point.noise.variance, self.least_variance))
-        self.change = change = self.system.solve(point.misfit, noise_tilt, coef_tilt)
-        # A tilt's own rounding moves its mean, most of all between wide, lopsided bounds.
-        grain = self.reach.dot(np.abs(point.coef.variance * coef_tilt))
-        size = point.size + float(grain.sum() if grain.ndim else grain)
-        level = min(1.0, dasum(point.noise.mean / self.unit) / self.rows)
-        allowed = (_TOLERANCE * level) * self.unit + (_ROUNDING * size + 1e-300)
-        error = largest(point.misfit / allowed)
+        coef, noise, misfit = point.coef, point.noise, self._misfit(point)
+        damping = _DAMPING * largest(misfit) * (self.steps <= _USUAL_STEPS)
+        least = np.maximum(self.least_variance, damping**2)
+        self._factorize(coef.variance, np.maximum(noise.variance, least))
+        change = self.system.solve(misfit, point.position[: self.rows], point.position[self.rows :])
+        direction, shift = np.concatenate(change[:2]), np.concatenate(change[2:])
+        means = np.concatenate((noise.mean, coef.mean))
+        self.aim, self.steps = means + shift, self.steps + 1
+        self._measure(point, means)
+        allowed = self.allowed_misfit(coef.mean, noise.mean)
+        if self.steps > _PATIENCE:
+            allowed += self.reach @ _grain(coef, point.position[self.rows :])
+            allowed += largest(_grain(noise, point.position[: self.rows]))
+        error = largest(misfit / allowed)
         if error <= 1:
             error = max(largest(change.noise / allowed), error)
-        decrement = (self.problem.weights * change.noise_tilt).dot(point.misfit)
-        return Step(np.concatenate((change.noise_tilt, change.coef_tilt)), decrement, error)
+        return Step(direction, (self.counts * direction).dot(shift), error)
+
+    def allowed_misfit(self, coef: Array, noise: Array) -> Any:
+        cancelled = self.target_size + self.reach.dot(np.abs(coef))
+        # Bounds that leave no interior at all are met only in the limit.
+        rounding = _ROUNDING if self.steps <= _USUAL_STEPS else _LAST_ROUNDING
+        return _TOLERANCE * np.minimum(self.unit, largest(noise)) + (rounding * cancelled + 1e-300)
 
     def _factorize(self, coef_variance: Array, noise_variance: Array) -> None:
         old, problem = self.factored, self.problem
@@ -127,15 +152,12 @@ class _Dual:
             self.factored = coef_variance, noise_variance
             self.system = factorize(problem.design, problem.weights, coef_variance, noise_variance)
 
-    def near(self, guess: Balance) -> Array:
-        """A start from the tilts of a similar problem, which a full step makes consistent."""
+    def start_near(self, guess: Balance) -> None:
+        """Start from the tilts of a similar problem, which a full step makes consistent."""
         position = np.concatenate([guess.noise_tilt, guess.coef_tilt])
-        position += self.step(self._evaluate(position)).direction
-        point = self._evaluate(position)
-        if not -np.inf < point.value <= self.at_origin.value:
-            return self.origin
-        self.origin, self.at_origin = position, point
-        return position
+        point = self.evaluate(position + self.step(self.tilted(position)).direction)
+        if -np.inf < point.value < 0:  # better than no tilt at all
+            self.start = point
 
 
 def largest(values: Array) -> float:
@@ -144,8 +166,47 @@ def largest(values: Array) -> float:
     return float(sizes[sizes.argmax()])
 
 
+def _diagonal(variance: Array) -> Array:
+    return variance if variance.ndim == 1 else variance.diagonal()
+
+
+def _grain(tilted: Tilted, tilt: Array) -> Any:
+    """How far rounding may move a mean: most of all between wide, lopsided bounds."""
+    variance = _diagonal(tilted.variance)
+    shift = variance * np.abs(tilt)
+    return _ROUNDING * (shift + np.minimum(np.sqrt(variance), 1e4 * shift))
+
+
 def _moved(old: Array, new: Array) -> bool:
     return largest(((new + 1e-300) / (old + 1e-300)).ravel() - 1) > _STALE
+
+
+@dataclass(frozen=True)
+class _Softened:
+    """Noise with a normal term added."""
+
+    noise: Block
+    variance: float
+    lower, upper = -np.inf, np.inf
+
+    def at(self, tilt: Array) -> Tilted:
+        return Tilted(*map(np.add, self.noise.at(tilt), Normal(0.0, self.variance).at(tilt)))
+
+
+def _follow_path(dual: _Dual) -> Array:
+    """Near the edge of feasibility the dual is almost piecewise linear, and Newton's steps jam.
+
+    Added normal noise smooths it. Follow the solution as that noise fades.
+    """
+    problem, position = dual.problem, np.zeros(dual.counts.size)
+    for variance in dual.target_size**2 * _FADING:
+        softened = _Dual(replace(problem, noise=_Softened(problem.noise, variance)))
+        softened.start = softened.tilted(position)
+        solution = minimize(softened, position, tolerance=1e4, max_steps=_USUAL_STEPS)
+        position = solution.position
+        if solution.converged and not solution.steps:
+            break
+    return position
 
 
 def solve(problem: Problem, guess: Balance | None = None) -> Balance:
@@ -157,27 +218,33 @@ def solve(problem: Problem, guess: Balance | None = None) -> Balance:
     """
     with np.errstate(all="ignore"):
         dual = _Dual(problem)
-        start = dual.origin if guess is None else dual.near(guess)
+        if guess is not None:
+            dual.start_near(guess)
     noise_bounds = problem.noise.lower, problem.noise.upper
     bounded = np.count_nonzero(np.isfinite(noise_bounds[0]) | np.isfinite(noise_bounds[1]))
     floor = -_MOST_DIVERGENCE * dual.count if bounded else -np.inf
-    solution = minimize(dual, start, tolerance=1.0, floor=floor, max_steps=_USUAL_STEPS)
+    solution = minimize(
+        dual, dual.start.position, tolerance=1.0, floor=floor, max_steps=_USUAL_STEPS
+    )
     if not solution.converged:
         if bounded:
             problem.check_feasible()
-        solution = minimize(dual, solution.position, tolerance=1.0, max_steps=_MOST_STEPS)
-    if not solution.converged:
+        dual.start = dual.tilted(_follow_path(dual))
+        solution = minimize(dual, dual.start.position, tolerance=1.0, max_steps=_MOST_STEPS)
+    rows, aim = dual.rows, dual.aim
+    coef = _clipped(aim[rows:], problem.coef.lower, problem.coef.upper)
+    noise = _clipped(aim[:rows], *noise_bounds)
+    error = solution.error
+    if solution.converged and dual.steps > _PATIENCE:
+        misfit = problem.target - problem.design @ coef - noise
+        error = largest(misfit / dual.allowed_misfit(coef, noise)) / 8
+    if not error <= 1:
         raise ConvergenceError(
-            f"The fit stopped with a misfit {solution.error:.3g} times its tolerance. The bounds "
-            "may leave almost no room for the data: widen the noise bounds."
+            f"The fit stopped with a misfit {error:.3g} times its tolerance. Either the noise "
+            "bounds leave the data almost no room, or some bounds are so wide and lopsided that "
+            "floats cannot resolve a value between them. For an unknown side, use inf."
         )
-    point, change = solution.point, dual.change
-    return Balance(
-        _clipped(point.coef.mean + change.coef, problem.coef.lower, problem.coef.upper),
-        _clipped(point.noise.mean + change.noise, *noise_bounds),
-        solution.position[dual.rows :],
-        solution.position[: dual.rows],
-    )
+    return Balance(coef, noise, solution.position[rows:], solution.position[:rows])
 
 
 def _clipped(mean: Array, lower: Any, upper: Any) -> Any:

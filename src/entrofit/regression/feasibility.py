@@ -11,6 +11,7 @@ from entrofit.core.errors import ConvergenceError, InfeasibleError
 Ends: TypeAlias = tuple[Any, Any]
 
 _SLACK = 1e-9  # of the residuals' size: a violation this small is the linear program's rounding
+_ROUNDING = 1e-12  # of the target: bounds that miss by less are met
 _FIRST_ROWS = 200
 _ROWS_NAMED = 12
 _SOLVED, _INFEASIBLE, _UNBOUNDED = 0, 2, 3
@@ -39,6 +40,7 @@ class Polytope:
         self.coef_bounds = np.array([np.broadcast_to(end, design.shape[1:]) for end in coef])
         self.noise_bounds = np.array([np.broadcast_to(end, target.shape) for end in noise])
         self.lower, self.upper = self.noise_bounds[0] + leeway[0], self.noise_bounds[1] + leeway[1]
+        self.size = float(np.abs(target).max())
         reach = np.maximum(design.max(axis=0), -design.min(axis=0))
         self.reach = np.where(reach > 0, reach, 1.0)
 
@@ -53,13 +55,11 @@ class Polytope:
             remedy = f"Widen the noise bounds by a factor of more than {_rounded_up(scale)}"
             if (upper == upper[0]).all() and (lower == -upper).all():
                 remedy += f" (noise_bounds above {_rounded_up(scale * upper[0])})"
-            infeasible = vertex.growth > _SLACK
         else:  # exact or one-sided rows conflict, and no factor moves them
             vertex, scale = self._most_room(np.ones(half.size)), np.inf
             assert vertex is not None
             remedy = f"Move the noise bounds out by more than {_rounded_up(vertex.growth)}"
-            infeasible = vertex.growth > _SLACK * np.abs(self.target).max()
-        if infeasible:
+        if vertex.growth * (half.max() if scale < np.inf else 1) > _ROUNDING * self.size:
             raise InfeasibleError(_message(vertex.rows, remedy), vertex.rows, scale)
 
     def ranges(self, columns: Iterable[int], inside: Array) -> Array:
@@ -83,13 +83,16 @@ class Polytope:
 
     def _optimum(self, cost: Array, give: Array, coef: Array) -> _Vertex | None:
         """Minimize over `(coef, growth)`; None if that is infeasible or unbounded."""
-        batch = _FIRST_ROWS + 2 * coef.size
-        chosen = np.zeros(self.target.size, bool)
+        batch, chosen = _FIRST_ROWS + 2 * coef.size, np.zeros(self.target.size, bool)
         vertex, last_unit = _Vertex(coef, 0.0, np.zeros(0, int)), np.inf
         while True:
             residual = self.target - self.design @ vertex.coef
-            excess = np.maximum(self.lower - residual, residual - self.upper) - vertex.growth * give
-            unit = float(max(np.abs(residual).max(), 1e-9 * np.abs(self.target).max())) or 1.0
+            excess = np.maximum(self.lower - residual, residual - self.upper)
+            if cost[-1] and excess.max() <= 0:
+                return vertex._replace(growth=0.0)
+            size = excess.max() if cost[-1] else np.median(np.abs(excess[np.isfinite(excess)]))
+            unit = max(float(size), _SLACK * self.size) or 1.0
+            excess -= vertex.growth * give
             settled = unit > last_unit / 100 or not cost[-1]
             if chosen.any() and settled and not (excess[~chosen] > _SLACK * unit).any():
                 return vertex
@@ -114,7 +117,7 @@ class Polytope:
         room = np.r_[self.upper[rows] - residual, residual - self.lower[rows]] / unit
         finite = np.isfinite(room)
         steps = ((self.coef_bounds - coef) * self.reach / unit).T
-        bounds = np.vstack([steps, [-most / unit, np.inf] if cost[-1] else [0, 0]])
+        bounds = np.vstack([steps, [-1, np.inf] if cost[-1] else [0, 0]])
         bounds = np.where(np.abs(bounds) > 1e15, np.copysign(np.inf, bounds), bounds)
         result = linprog(cost, matrix[finite], room[finite], bounds=bounds)
         if result.status in (_INFEASIBLE, _UNBOUNDED):

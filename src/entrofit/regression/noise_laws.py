@@ -6,6 +6,7 @@ and moves the fit no further than symmetric noise could.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ import numpy as np
 from scipy.special import chdtri, gammaln
 
 from entrofit.core.arrays import Array
+from entrofit.core.errors import ConvergenceError
 from entrofit.core.laws import Law, Normal, Uniform
-from entrofit.regression.balance import Balance, Problem, solve
+from entrofit.regression.balance import Balance, Problem, largest, solve
 from entrofit.regression.curvature import Curvature
 from entrofit.regression.fit import Fit
 from entrofit.regression.systems import factorize
@@ -47,16 +49,19 @@ def choose(
     """
     normal, weights = Choice(problem, balance), problem.weights
     count = float(np.add.reduce(weights))
-    noise_size = float(np.maximum.reduce(np.abs(balance.noise)))
-    if count < _HEAVY_ROWS * parameters + 5 or noise_size <= 1e-9 * np.abs(problem.target).max():
+    noise_size = largest(balance.noise)
+    if count < _HEAVY_ROWS * parameters + 5 or noise_size <= 1e-9 * (
+        largest(problem.target) or np.inf
+    ):
         return normal
     squares = (balance.noise / noise_size) ** 2
     kurtosis = count * (weights @ squares**2) / (weights @ squares) ** 2
     other = None
-    if kurtosis < _LIGHT_KURTOSIS and count > _TIGHT_ROWS * parameters:
-        other = _tight(problem, balance, parameters / count)
-    elif kurtosis > _HEAVY_KURTOSIS:
-        other = _heavy(problem, balance, parameters / count, reweighted)
+    with suppress(ConvergenceError):  # the normal fit stands, and is verified
+        if kurtosis < _LIGHT_KURTOSIS and count > _TIGHT_ROWS * parameters:
+            other = _tight(problem, balance, parameters / count)
+        elif kurtosis > _HEAVY_KURTOSIS:
+            other = _heavy(problem, balance, parameters / count, reweighted)
     if other is None or _moves_too_far(problem, balance.noise, other.balance.noise, parameters):
         return normal
     return other
@@ -80,15 +85,15 @@ def _normal_score(weights: Array, residual: Array, used: float) -> float:
 def _tight(problem: Problem, balance: Balance, used: float) -> Choice | None:
     weights, room = problem.weights, max(_INFLATION * used, _LEAST_ROOM)
     residual = _near_minimax(problem, balance, _SHARP / max(used, _LEAST_ROOM))
-    largest = float(np.abs(residual).max())
-    gain = -np.log(2 * largest / (1 - used)) - _normal_score(weights, balance.noise, used)
+    reach = largest(residual)
+    gain = -np.log(2 * reach / (1 - used)) - _normal_score(weights, balance.noise, used)
     # Residuals that crowd at the ends, as a two-valued target's do, are not uniform.
     if (
         gain * weights.sum() < _TIGHT_MARGIN + used * weights.sum() / 2
-        or _mean(weights, residual**2) > 0.55 * largest**2
+        or _mean(weights, residual**2) > 0.55 * reach**2
     ):
         return None
-    bound = largest * (1 + room)
+    bound = reach * (1 + room)
     problem = replace(problem, noise=Uniform(-bound, bound))
     near = residual / bound
     tilt = near * (3 - near**2) / (1 - near**2) / bound  # Cohen's inverse of the Langevin function
@@ -101,20 +106,20 @@ def _near_minimax(problem: Problem, balance: Balance, sharpest: float) -> Array:
     coef_variance = problem.coef.at(balance.coef_tilt).variance
     lower, upper = problem.coef.lower, problem.coef.upper
     variance, zeros = _mean(weights, residual**2), np.zeros(coef.size)
-    largest = np.abs(residual).max()
+    reach = largest(residual)
     steps = int(np.ceil(np.log(sharpest / 4) / np.log(_GROW))) + 2
     for step in range(steps):
         sharpness = min(4 * _GROW**step, sharpest)
-        scaled = residual * (sharpness / largest)
+        scaled = residual * (sharpness / reach)
         stiffness = np.cosh(scaled)
         spread = variance * _mean(weights, stiffness) / sharpness / stiffness
         system = factorize(design, weights, coef_variance, spread)
-        change = system.solve(np.tanh(scaled) * (largest / sharpness), 0 * residual, zeros).coef
+        change = system.solve(np.tanh(scaled) * (reach / sharpness), 0 * residual, zeros).coef
         for length in (1.0, 0.4):
             trial = np.minimum(np.maximum(coef + length * change, lower), upper)
             moved = problem.target - design @ trial
-            if (size := np.abs(moved).max()) < largest:
-                coef, residual, largest = trial, moved, size
+            if (size := largest(moved)) < reach:
+                coef, residual, reach = trial, moved, size
                 break
     return residual
 

@@ -163,14 +163,10 @@ class Ridge:
         parts, self.triangle, self.order = sorted_qr(stacked)
         self.coef_part, self.noise_part = np.split(parts, [matrix.shape[1]])
 
-    def solve(self, target: Array) -> tuple[Array, Array]:
-        """Return `v` and `z - B v`."""
-        inside = target @ self.basis
-        scaled = solve_triangular(self.triangle, inside[self.order], trans="T", check_finite=False)
-        rest = self.basis @ (self.noise_part @ scaled)
-        if len(target) > len(inside):
-            rest += target - self.basis @ inside
-        return self.coef_part @ scaled, rest
+    def solve(self, target: Array) -> Array:
+        inside = (target @ self.basis)[self.order]
+        scaled = solve_triangular(self.triangle, inside, trans="T", check_finite=False)
+        return np.asarray(self.coef_part @ scaled)
 
 
 class _Orthogonal:
@@ -183,7 +179,7 @@ class _Orthogonal:
 
     def solve(self, misfit: Array, noise_tilt: Array, coef_tilt: Array) -> Change:
         shift = self.design @ (self.coef_variance * coef_tilt) + self.noise_variance * noise_tilt
-        scaled, rest = self.ridge.solve(self.root * (misfit + shift))
-        noise = rest / (self.root * self.noise_variance) - noise_tilt
-        coef = scaled / self.spread - coef_tilt
-        return Change(noise, coef, self.noise_variance * noise, self.coef_variance * coef)
+        tilt = self.ridge.solve(self.root * (misfit + shift)) / self.spread - coef_tilt
+        coef = self.coef_variance * tilt
+        noise = misfit - self.design @ coef
+        return Change(noise / self.noise_variance, tilt, noise, coef)

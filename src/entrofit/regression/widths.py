@@ -23,6 +23,7 @@ _LOG_PRIOR = (
     + np.log(np.gradient(_LOG_SIGNAL))
 )
 _ROUNDING = 1e-15
+_EXACT = 1e-12  # of the target's squares: what is left below this is rounding
 # A column's prior variance grows as this plus its squared correlation with the target.
 _UNRELATED = 0.4
 
@@ -68,7 +69,8 @@ def spectrum(
     total = float(np.add.reduce(weights))
     origin = weights @ design / total if centred else None
     if centred:
-        target = target - weights @ target / total
+        target = target - target[0]  # so that a constant becomes exactly 0
+        target -= weights.dot(target) / total
     squares, tall = float(weights @ target**2), design.shape[0] > design.shape[1]
     if tall:
         matrix = gram(design, weights, origin)
@@ -92,7 +94,7 @@ def spectrum(
         rows *= scale
         values, vectors = _eigen(rows @ rows.T)
         along = ((root * target) @ vectors) ** 2
-    rest = max(squares - float(np.add.reduce(along)), 0.0) + _ROUNDING * squares
+    rest = max(squares - float(np.add.reduce(along)), _EXACT * squares)
     return Spectrum(values, along, rest, total - centred, scale)
 
 
