@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from importlib import import_module
@@ -29,6 +29,7 @@ _CLASSES = {
     "AverageShape": "densities.averaging.shape.Average",
     "AverageTerms": "densities.averaging.shape.Terms",
     "Ripples": "densities.averaging.shape.Ripples",
+    "RippleTerms": "densities.averaging.shape.RippleTerms",
     "Warp": "densities.averaging.grid.Warp",
     # Densities that match moments.
     "MomentFormula": "densities.matching.formula.MomentFormula",
@@ -151,16 +152,26 @@ def read(path: str | os.PathLike[str], *, model: Callable[..., Any] | None = Non
         _check_fit(saved.fit)
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {str(error)[:200]}") from None
-    if decoder.functions and model is None:
-        raise ValueError(
-            f"{path} was fitted with the function {decoder.functions[0]!r}, and a file holds no "
-            "code. In Python, pass that function: load(path, model=...)."
-        )
+    if decoder.functions:
+        _check_function(saved.fit, model, f"{path} was fitted with {decoder.functions[0]!r}")
     return saved
 
 
+def _each(fit: Any) -> Iterable[Any]:
+    return fit.values() if isinstance(fit, Mapping) else [fit]
+
+
+def _check_function(fit: Any, model: Callable[..., Any] | None, origin: str) -> None:
+    if model is None:
+        raise ValueError(
+            f"{origin}, and a file holds no code. In Python, pass it: load(path, model=...)."
+        )
+    if not all(one.has_fitted_model() for one in _each(fit) if hasattr(one, "has_fitted_model")):
+        raise ValueError(f"{origin}. model is not that function: it gives other outputs.")
+
+
 def _check_fit(fit: Any) -> None:
-    for one in fit.values() if isinstance(fit, Mapping) else [fit]:
+    for one in _each(fit):
         failed_group = isinstance(one, Exception) and one is not fit
         if not failed_group and not (_name_of(one) and hasattr(one, "summary")):
             raise TypeError(

@@ -37,7 +37,9 @@ class Summary:
 
 
 def cell_text(cell: Cell) -> str:
-    return f"{cell:.5g}" if isinstance(cell, float) else str(cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:.0f}" if 1e4 <= abs(cell) < 1e10 else f"{cell:.5g}"
 
 
 def _table_lines(table: Table) -> list[str]:

@@ -41,7 +41,10 @@ _PIECE_NODES, _PIECE_WEIGHTS = _gauss(24)
 
 
 class Shape(Protocol):
-    """The formula of a density: a frozen dataclass of plain data, so that it can be saved."""
+    """The formula of a density: a frozen dataclass of plain data, so that it can be saved.
+
+    One with narrow peaks far from its middle also has `landmarks`, the `t` of those peaks.
+    """
 
     def log_pdf(self, axis: Axis, t: Array) -> Array:
         """`ln f(x)` up to a constant, at the `x` of each `t` in a one-dimensional array.
@@ -150,13 +153,15 @@ class Tabulation:
         return np.asarray(np.fmax(self._shape.log_pdf(self._axis, t), -np.inf))
 
     def _scan(self) -> Array:
-        log_mass = self._exact(_SCAN) + self._axis.log_slope(_SCAN)
+        landmarks = getattr(self._shape, "landmarks", ())
+        t = np.union1d(_SCAN, landmarks) if len(landmarks) else _SCAN
+        log_mass = self._exact(t) + self._axis.log_slope(t)
         live = np.flatnonzero(log_mass > log_mass.max() - _DEAD)
-        if not live.size or live[0] == 0 or live[-1] == _SCAN.size - 1:
+        if not live.size or live[0] == 0 or live[-1] == t.size - 1:
             raise ConvergenceError(
                 "The fitted formula has no finite integral. Bound the support, or use fewer terms."
             )
-        return _SCAN[live[0] - 1 : live[-1] + 2]
+        return np.asarray(t[live[0] - 1 : live[-1] + 2])
 
     def _refine(self, knots: Array) -> _Pieces:
         tables = np.empty((2, POINTS.size, knots.size - 1))
@@ -239,7 +244,8 @@ class Tabulation:
 
     def _beyond(self, ends: Array, power: Callable[[Array], tuple[Array, Array]]) -> Array:
         """The integrals past `ends`, where a power-law integrand is exponential in `t`."""
-        inward = (self._live_knots[[0, -1]].mean() - ends) / 64
+        knots = self._live_knots
+        inward = np.where(ends == knots[0], knots[1], knots[-2]) - ends
         t = np.append(ends, ends + inward)
         log_size, sign = power(t)
         outer, inner = (self.log_mass(t) + log_size).reshape(2, -1)

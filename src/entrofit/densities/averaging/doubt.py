@@ -35,8 +35,9 @@ def alternatives(average: Average, axis: Axis, t: Array) -> Alternatives:
     sizes = np.minimum(_SMALLEST + growth * np.square(3 * np.sinh(_PLACES.T)), _LARGEST)
     features = [own, _BUMPS * sizes[..., None]]
     if ripples is not None:
-        ripple_sizes = np.sqrt(ripples.weights @ (1 / ripples.precisions))[:-2, None]
-        features.append(np.tile(ripples.terms(t)[:-2] * ripple_sizes, (len(logs), 1, 1)))
+        ripple_sizes = np.sqrt(ripples.weights @ (1 / ripples.precisions))[:, None]
+        cosines = (ripples.terms(t) * ripple_sizes)[: ripples.terms.cosines + 1]
+        features.append(np.tile(cosines, (len(logs), 1, 1)))
     column = np.arange(sum(part.shape[1] for part in features))
     weights = weights**_SHARPEN
     return Alternatives(

@@ -88,15 +88,12 @@ def _terms(grid: Grid, menu: Menu, mean: Array, std: Array) -> Terms:
     """Place the menu's curves on the sample, and the walls at its extremes."""
     steepness = np.array([-1, 1]) / grid.edge_widths
     stretch = np.exp(grid.axis.log_slope(grid.extremes)) / grid.axis.spread
-    view = menu.curve_view
-    return Terms(
-        menu.exponentials,
-        np.concatenate([view, _WALL_VIEWS]),
-        np.concatenate(
-            [mean[view] + std[view] * menu.curve_centre, *views(grid.axis, grid.extremes)]
-        ),
-        np.concatenate([menu.curve_slope / std[view], steepness, steepness / stretch]),
+    curves, view = menu.curves, menu.curves.view
+    placed = Terms(
+        curves.kind, view, mean[view] + std[view] * curves.centre, curves.slope / std[view]
     )
+    walls = views(grid.axis, grid.extremes).ravel()
+    return placed.with_ramps(_WALL_VIEWS, walls, np.append(steepness, steepness / stretch))
 
 
 def _start(contest: Contest, menu: Menu, standard: Array, shares: Array) -> Array:

@@ -19,6 +19,10 @@ from entrofit.densities.averaging.shape import (
     LINEAR,
     LOG,
     SQUARE,
+    EXPONENTIAL,
+    KNEE,
+    RAMP,
+    Terms,
 )
 
 # Prices in nats of log prior weight. An edge costs more than a term: it hugs the extreme value.
@@ -28,7 +32,7 @@ LOWER, UPPER = 0, 1
 
 
 class Curve(NamedTuple):
-    is_ramp: bool
+    kind: int
     view: int
     centre: float
     slope: float
@@ -45,12 +49,17 @@ class Member(NamedTuple):
 
 
 def _exponential(view: int, rate: float) -> Curve:
-    return Curve(False, view, 0.0, rate)
+    return Curve(EXPONENTIAL, view, 0.0, rate)
 
 
 def _bend(view: int, centre: float, width: float) -> Curve:
     """With the line beside it, this spans `√((view - centre)² + width²)`."""
-    return Curve(True, view, centre, 0.5 / width)
+    return Curve(RAMP, view, centre, 0.5 / width)
+
+
+def _knee(centre: float, rate: float = 1.6) -> Curve:
+    """With the line beside it, this gives Burr's and Lomax's families."""
+    return Curve(KNEE, LOG, centre, rate)
 
 
 def _members(finite_ends: int) -> list[Member]:
@@ -67,6 +76,9 @@ def _members(finite_ends: int) -> list[Member]:
         ),
         Member("normal", LINEAR, (SQUARE + LINEAR,), extra_price=_CLASSICAL * (finite_ends == 0)),
         Member("power tails", LOG, (_bend(LOG, 0, 0.3),)),
+        Member("power tails", LOG, (_knee(0),)),
+        Member("power tails", LOG, (_knee(-1), _knee(1))),
+        Member("light tails", LOG, (_exponential(LOG, 0.85), _exponential(LOG, -0.85))),
         Member("exponential tails", LINEAR, (_bend(LINEAR, 0, 0.5),)),
         Member("light tails", LOG, (_exponential(LOG, 1.5), _exponential(LOG, -1.5))),
         Member("exponential tails", LINEAR, (_bend(LINEAR, -1, 0.5), _bend(LINEAR, 1, 0.5))),
@@ -79,7 +91,8 @@ def _members(finite_ends: int) -> list[Member]:
             Member("generalized gamma", LOG, (_exponential(LOG, 0.5 * side),)),
             Member("generalized gamma", LOG, (_exponential(LOG, 1.3 * side),)),
             Member("power tails", LOG, (_bend(LOG, 0.9 * side, 0.3),)),
-            Member("power tails", LOG, (_bend(LOG, 0.75 * side, 1.8),)),
+            Member("power tails", LOG, (_knee(0.6 * side),)),
+            Member("power tails", LOG, (_knee(1.5 * side, 1.4),)),
             Member("exponential tails", LINEAR, (_bend(LINEAR, 1.4 * side, 0.9),)),
             Member(name, LOG, edges=(edge,)),
             Member(name, LINEAR, edges=(edge,)),
@@ -104,10 +117,8 @@ class Menu:
     """Shape (members, 2): whether each has a lower and an upper wall."""
     convex: Array
     """Shape (members, 3): the terms whose multipliers must stay positive."""
-    exponentials: int
-    curve_view: Array
-    curve_centre: Array
-    curve_slope: Array
+    curves: Terms
+    """On the standardized sample."""
 
 
 @cache
@@ -125,7 +136,6 @@ def menu_for(finite_ends: int) -> Menu:
         fixed[place, [len(rows) + 2 * view + edge for edge in edges]] = -1
     uses = fixed != 0
     uses[:, :FIRST_CURVE] = uses[np.arange(len(members))[:, None], fitted] = True
-    is_ramp, curve_view, centre, slope = map(np.array, zip(*curves, strict=True))
     return Menu(
         names=np.array([m.name for m in members]),
         view=np.array([m.view for m in members]),
@@ -139,8 +149,5 @@ def menu_for(finite_ends: int) -> Menu:
         convex=(fitted != CONSTANT)
         & (fitted != JACOBIAN)
         & np.array([[False] + [not m.edges] * (_MOST_TERMS - 1) for m in members]),
-        exponentials=int((~is_ramp).sum()),
-        curve_view=curve_view,
-        curve_centre=centre,
-        curve_slope=slope,
+        curves=Terms(*map(np.array, zip(*curves, strict=True))),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.densities.averaging.contest import Contest, weights_from
 from entrofit.densities.averaging.grid import Grid
-from entrofit.densities.averaging.shape import Ripples
+from entrofit.densities.averaging.shape import Ripples, RippleTerms
 
 _COSINES = 6.5  # times the fifth root of the sample's size
 _FEWEST = 12  # above it, more cosines than distinct values would only trace the rounding
@@ -21,6 +21,8 @@ _SIZES = np.array([0, 0.5, 1, 0, 0.5, 1])[:, None]
 _BANDS = np.array([0.2, 0.2, 0.2, 0.7, 0.7, 0.7])[:, None]
 _FAINT, _STRONG = 2.5, 2.5
 _RAMP = 4.0  # the size of the two ramps, beside that of a cosine
+_STEP = 0.5  # the size of a step in a tail
+_STEP_COUNTS = 10 * 3.0 ** np.arange(12)  # how many values lie beyond each step
 _PRICE = 0.5  # nats of log prior weight, against having no ripples
 _OCCAM = 0.8  # under 1, since the families have already spent the lowest cosines
 _LEAST_WEIGHT = 0.05
@@ -30,9 +32,9 @@ _NONE = 1e12  # the precision that holds a coefficient at 0
 def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     """Correct the node probabilities `prior`; None if the sample gives no reason to."""
     count = min(grid.count, _MOST_COUNT)
-    precisions = _precisions(count, grid.distinct)
-    ripples = Ripples(grid.warp, grid.warped_range, 0 * precisions, precisions, np.empty(0))
-    terms = ripples.terms(grid.t)
+    cosines = int(min(_COSINES * count**0.2, max(grid.distinct, _FEWEST)))
+    basis = RippleTerms(grid.warp, grid.warped_range, cosines, _steps(grid, count))
+    terms, precisions = basis(grid.t), _precisions(basis, count)
     means = terms @ grid.shares
     features, variances = terms - means[:, None], precisions / count
 
@@ -43,12 +45,12 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     if _expected_evidence(contest, misfit, covariance).max() < _PRICE:
         return None
 
-    solution = contest.solve(ripples.coefficients)
+    solution = contest.solve(np.zeros(precisions.shape))
     # No data lie far out on the ramps, so they may thin a tail but never thicken it.
     while (thickens := (solution.position[:, -2:] < 0) & (precisions[:, -2:] < _NONE)).any():
         precisions[:, -2:][thickens] = _NONE
         contest = replace(contest, variances=precisions / count)
-        solution = contest.solve(ripples.coefficients)
+        solution = contest.solve(np.zeros(precisions.shape))
     covariances = contest.moments(solution.point)[1]
     evidence = _expected_evidence(contest, 0.0, covariances) - count * solution.point.value - _PRICE
     evidence[solution.status != 0] = -np.inf
@@ -56,21 +58,29 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     coefficients = -solution.position
     coefficients[:, 0] = solution.position @ means - solution.point.log_norm
     kept = weights > 0
-    return replace(
-        ripples,
+    return Ripples(
+        basis,
         coefficients=np.vstack([coefficients, 0 * means])[kept],
         precisions=np.vstack([precisions, np.full(means.size, _NONE)])[kept],
         weights=weights[kept],
     )
 
 
-def _precisions(count: float, distinct: int) -> Array:
+def _steps(grid: Grid, count: float) -> Array:
+    """Steps let a large sample set its own tails, while the cosines stay faint in its bulk."""
+    shares = _STEP_COUNTS[_STEP_COUNTS < 0.05 * count] / count
+    ranks = grid.shares.cumsum() - grid.shares / 2
+    return grid.warp(np.interp(np.append(shares, 1 - shares), ranks, grid.t))
+
+
+def _precisions(basis: RippleTerms, count: float) -> Array:
     """How firmly each fit holds each term to 0: the faster a cosine, the more so."""
-    orders = np.arange(int(min(_COSINES * count**0.2, max(distinct, _FEWEST))) + 1)
-    firmness = np.full((_BANDS.size, orders.size + 2), _RAMP**-2)
-    firmness[:, :-2] = (1 + np.square(orders / (_BANDS * orders[-1]))) ** 1.5
     sizes = (_FAINT / np.sqrt(count)) ** (1 - _SIZES) * _STRONG**_SIZES
-    return np.asarray(firmness / np.square(sizes))
+    speeds = np.arange(basis.cosines + 1) / (_BANDS * basis.cosines)
+    precisions = np.full((sizes.size, basis.cosines + basis.steps.size + 3), _STEP**-2)
+    precisions[:, : basis.cosines + 1] = (1 + speeds * speeds) ** 1.5 / np.square(sizes)
+    precisions[:, -2:] = (_RAMP * sizes) ** -2
+    return precisions
 
 
 def _expected_evidence(contest: Contest, misfit: Array | float, covariance: Array) -> Array:

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
 from entrofit.densities.averaging.grid import Warp
 
+_STEEP = 3.0
+
 LOG, LINEAR = 0, 1
 """The two views of a value: the axis's `t`, and its plain offset."""
+
+EXPONENTIAL, KNEE, RAMP = 0, 1, 2
+"""The kinds of curve: `exp(d)`, `ln(1 + exp(d))`, and a hyperbola from 0 to `d`."""
 
 CONSTANT, LINE, SQUARE, JACOBIAN, FIRST_CURVE = 0, 1, 3, 5, 6
 """Rows of `Terms`. Lines and squares have one row for each view."""
@@ -33,11 +39,10 @@ def _ramp_in_place(d: Array) -> Array:
 class Terms:
     """The functions that all the small fits draw on.
 
-    After the fixed rows come the curves: `exp(d)` for the first `exponentials` of them, then
-    ramps in `d`, where `d = slope * (view - centre)`.
+    After the fixed rows come the curves in `d = slope * (view - centre)`, sorted by `kind`.
     """
 
-    exponentials: int
+    kind: Array
     view: Array
     centre: Array
     slope: Array
@@ -50,36 +55,59 @@ class Terms:
         # In place: fresh arrays of this size cost more than the arithmetic.
         d = np.subtract(both[self.view], self.centre[:, None], out=rows[FIRST_CURVE:])
         d *= self.slope[:, None]
-        powers, ramps = d[: self.exponentials], d[self.exponentials :]
-        np.exp(powers.clip(-200, 200, out=powers), out=powers)
-        _ramp_in_place(ramps)
+        first_knee, first_ramp = self.kind.searchsorted([KNEE, RAMP])
+        exponents, knees = d[:first_ramp], d[first_knee:first_ramp]
+        rises = np.maximum(knees - 40, 0)
+        knees[:] = np.minimum(knees, 40)
+        np.exp(exponents.clip(-200, 200, out=exponents), out=exponents)
+        np.add(np.log1p(knees, out=knees), rises, out=knees)
+        _ramp_in_place(d[first_ramp:])
         return rows
 
     def only(self, kept: Array) -> "Terms":
         """The fixed rows, and the curves that the mask `kept` selects."""
-        exponentials = int(kept[: self.exponentials].sum())
-        return Terms(exponentials, self.view[kept], self.centre[kept], self.slope[kept])
+        return Terms(self.kind[kept], self.view[kept], self.centre[kept], self.slope[kept])
+
+    def with_ramps(self, view: ArrayLike, centre: ArrayLike, slope: ArrayLike) -> "Terms":
+        old = self.kind, self.view, self.centre, self.slope
+        new = [RAMP] * np.size(view), view, centre, slope
+        return Terms(*map(np.concatenate, zip(old, new, strict=True)))
+
+
+@dataclass(frozen=True)
+class RippleTerms:
+    """Functions of the warped `t` that level off beyond the data, or nearly.
+
+    In order: a constant, cosines, smooth steps in the tails, and a ramp at each extreme.
+    """
+
+    warp: Warp
+    warped_range: tuple[float, float]
+    cosines: int
+    steps: Array
+    """Where the steps are, in the warp."""
+
+    def __call__(self, t: Array) -> Array:
+        (low, high), warped = self.warped_range, self.warp(t)
+        place = (warped - (low + high) / 2) * (2 / (high - low))
+        angle = np.pi / 2 * (1 + place / np.sqrt(np.sqrt(1 + np.square(place * place))))
+        cosines = np.cos(np.arange(self.cosines + 1)[:, None] * angle)
+        steps = np.tanh(_STEEP * (warped - self.steps[:, None])) / 2
+        return np.concatenate(
+            [cosines, steps, _ramp_in_place(12 * (np.array([-place, place]) - 1))]
+        )
 
 
 @dataclass(frozen=True)
 class Ripples:
-    """Smooth corrections: cosines of the warped `t`, which level off beyond the data."""
+    """A mixture of smooth corrections."""
 
-    warp: Warp
-    warped_range: tuple[float, float]
+    terms: RippleTerms
     coefficients: Array
-    """Shape (fits, terms). Each row is the logarithm of one factor."""
+    """Shape (fits, terms). Each row gives the logarithm of one factor."""
     precisions: Array
     """Shape (fits, terms): how firmly each coefficient was held to 0."""
     weights: Array
-
-    def terms(self, t: Array) -> Array:
-        """A constant, the cosines, and a ramp that starts at each extreme of the sample."""
-        low, high = self.warped_range
-        place = (self.warp(t) - (low + high) / 2) * (2 / (high - low))
-        angle = np.pi / 2 * (1 + place / np.sqrt(np.sqrt(1 + np.square(place * place))))
-        cosines = np.cos(np.arange(self.coefficients.shape[1] - 2)[:, None] * angle)
-        return np.concatenate([cosines, _ramp_in_place(12 * (np.array([-place, place]) - 1))])
 
 
 @dataclass(frozen=True)

@@ -27,14 +27,7 @@ def tapered(average: Average, grid: Grid) -> Average:
     ]
     if not ramps:
         return average
-    view, centre, slope = zip(*ramps, strict=True)
-    terms = average.terms
-    terms = replace(
-        terms,
-        view=np.concatenate([terms.view, view]),
-        centre=np.concatenate([terms.centre, centre]),
-        slope=np.concatenate([terms.slope, slope]),
-    )
+    terms = average.terms.with_ramps(*zip(*ramps, strict=True))
     coefficients = np.hstack(
         [average.coefficients, np.full((average.weights.size, len(ramps)), -1)]
     )
