@@ -138,6 +138,16 @@ def verify_verdict(model, X, y, weights, error):
                 model.fit(X, y, weights)
 
 
+def beyond_floats(model, X):
+    """A value of order 1 under a prior whose mean is of order 1e9, or the other way round."""
+    widths = np.r_[np.ptp(model.coef_bounds, axis=0), np.ptp(model.noise_bounds, axis=0)]
+    lopsided = ef.Discrete([1, 2, 7, 1]) in (model.coef_prior, model.noise_prior)
+    exact_rows = not widths[X.shape[1] :].all()
+    return (lopsided and widths[widths < np.inf].max() > 1e9) or (
+        exact_rows and np.linalg.cond(X) > 1e8
+    )
+
+
 def outcome(seed, in_units):
     model, X, y, weights, unit = problem(seed, in_units)
     before = copy.deepcopy([X, y, weights])
@@ -147,13 +157,8 @@ def outcome(seed, in_units):
         verify_verdict(model, X, y, weights, error)
         return None
     except ef.ConvergenceError:
-        # Floats cannot resolve a value of order 1 under a prior whose mean is of order 1e9.
-        assert ef.Discrete([1, 2, 7, 1]) in (model.coef_prior, model.noise_prior)
-        assert (
-            np.ptp(problem(seed, False)[0].coef_bounds) > 1e9
-            or max(model.noise_bounds[1]) > 1e9 * unit
-        )
-        return model.fit_intercept, np.inf
+        assert beyond_floats(*problem(seed, False)[:2])
+        return 0.0, np.inf
     verify(model, X, y, weights)
     np.testing.assert_equal([X, y, weights], before)
     size = np.abs(y).max() + (np.abs(X) @ np.abs(model.coef_)).max()

@@ -16,8 +16,9 @@ from entrofit.regression.priors import Knowledge
 from entrofit.regression.widths import Widths, spectrum, weigh
 
 _RESOLUTION = 1e-12  # of the target: no automatic noise is smaller
+_LARGEST = 1e60
 _FLAT = 100.0  # an intercept's prior is this many times wider than anything it could be
-_RESCALINGS, _SETTLED = 12, 0.1
+_RESCALINGS, _SETTLED = 12, 0.1  # the second in ln of the noise's variance
 _STEEPEST_FALL = 1e-4  # of the noise's variance in one rescaling
 
 
@@ -40,23 +41,28 @@ class Regression:
     """The variation below which each column is constant."""
 
     def fit(self) -> Fit:
-        if not (self.coef.any_open or self.noise.any_open or self.intercept):
-            problem = self.problem(self.coef.law(), self.noise.law())
-            return fitted(problem, solve(problem))
-        if np.add.reduce(self.weights) < 2 and (self.coef.any_open or self.noise.any_open):
-            raise ValueError(
-                "Automatic bounds need more than 1 sample, and weights count as copies of a row, "
-                "so they must sum to at least 2. Give coef_bounds and noise_bounds, or more rows."
-            )
+        self._check()
         if self.coef.needs_bounds or self.noise.needs_bounds:
             return self._fit_closed()
         if self.noise.any_open:
             return self._fit_open_noise()
-        noise = self.noise.law()
-        variance = float(np.mean(noise.at(np.zeros(self.noise.size)).variance))
-        widths = self._widths_beside(variance)
-        problem = self.problem(self._coef_law(widths), noise)
-        return fitted(problem, solve(problem), width_doubt=self._doubt(widths))
+        if self.coef.any_open or self.intercept:
+            return self._fit_given_noise()
+        problem = self.problem(self.coef.law(), self.noise.law())
+        return fitted(problem, solve(problem))
+
+    def _check(self) -> None:
+        size = largest(self.target)
+        if size and not 1 / _LARGEST < size < _LARGEST:
+            raise ValueError(
+                f"y reaches {size:.3g}, and its variance would leave the range of floats. "
+                f"Change its units to bring it between {1 / _LARGEST:g} and {_LARGEST:g}."
+            )
+        if (self.coef.any_open or self.noise.any_open) and np.add.reduce(self.weights) < 2:
+            raise ValueError(
+                "Automatic bounds need more than 1 sample, and weights count as copies of a row, "
+                "so they must sum to at least 2. Give coef_bounds and noise_bounds, or more rows."
+            )
 
     def problem(self, coef: Any, noise: Any) -> Problem:
         return Problem(self.design, self.target, self.weights, coef, noise)
@@ -89,64 +95,69 @@ class Regression:
     def _least_noise(self) -> float:
         return (_RESOLUTION * (largest(self.target) or 1e-20)) ** 2
 
-    def _widths_beside(self, variance: float) -> Widths:
-        """Widths for a given noise law. A generous one widens them too, or it would shrink all."""
-        if not self.coef.any_open:
-            return Widths(np.zeros(self.design.shape[1]), variance, 0.0, 0.0)
-        # An exact balance says nothing of how large the coefficients are.
-        most = max(variance, 1e-8 * float(np.var(self._signal())))
-        widths = self._widths(self.weights, most)
-        generosity = max(1.0, variance / widths.noise_variance)
-        return widths._replace(coef=widths.coef * generosity**0.5, noise_variance=variance)
+    def _for_open(self, value: float, otherwise: float) -> Array:
+        """One number for each column: `value` where its coefficient's width is automatic."""
+        values = np.full(self.design.shape[1], otherwise)
+        values[: self.coef.size] = np.where(self.coef.open, value, otherwise)
+        return values
 
-    def _doubt(self, widths: Widths) -> Array:
-        doubt = np.zeros(self.design.shape[1])
-        doubt[: self.coef.size] = widths.doubt * self.coef.open
-        return doubt
+    def _level(self) -> tuple[float, float]:
+        """The signal's mean and variance."""
+        signal, shares = self._signal(), self.weights / np.add.reduce(self.weights)
+        level = float(shares.dot(signal))
+        return level, float(shares.dot((signal - level) ** 2)) + self._least_noise()
 
     def _coef_law(self, widths: Widths) -> Law:
         size, intercept = self.coef.size, self.intercept
         law = self.coef.law(widths.coef[:size])
         if intercept is None:
             return law
-        total = np.add.reduce(self.weights)
-        signal = self._signal()
-        level = float(self.weights.dot(signal) / total)
-        variation = float(self.weights.dot((signal - level) ** 2) / total)
-        flat = _FLAT**2 * (variation + widths.noise_variance + self._least_noise())
-        if not intercept.unknown:  # then the columns are not centred
-            moved = np.abs(self.weights @ self.design[:, :size] / total) @ _reach(law, size)
-            last = intercept.law(np.sqrt(flat) + _FLAT * (abs(level - intercept.anchor) + moved))
-        elif type(law) is Normal and not np.count_nonzero(
-            law.centre
-        ):  # one law is quicker than two
-            centre, variance = np.zeros((2, size + 1))
-            centre[-1], variance[:-1], variance[-1] = level, law.variance, flat
+        level, variation = self._level()
+        flat = _FLAT**2 * (variation + widths.noise_variance)
+        if intercept.unknown and self.coef.unknown:  # one law is quicker than two
+            centre, variance = np.zeros(size + 1), widths.coef**2
+            centre[-1], variance[-1] = level, flat
             return Normal(centre, variance)
-        else:
-            last = Normal(level, flat)
+        last: Law = Normal(level, flat)
+        if not intercept.unknown:  # then the columns are not centred
+            means = np.average(self.design[:, :size], axis=0, weights=self.weights)
+            reach = abs(level - intercept.anchor) + np.abs(means) @ _reach(law, size)
+            last = intercept.law(np.sqrt(flat) + _FLAT * reach)
         return Mixed((law, last), np.arange(size + 1) // size)
+
+    def _fit_given_noise(self) -> Fit:
+        """A generous noise law widens the automatic priors with it, or it would shrink them all."""
+        variance = float(np.mean(self.noise.law().at(np.zeros(self.noise.size)).variance))
+        widths, variation = Widths(np.zeros(self.design.shape[1]), variance, 0, 0), self._level()[1]
+        generosity = 1.0
+        if self.coef.any_open:
+            # The floor is for exact rows, whose balance says nothing of the coefficients' size.
+            found = self._widths(self.weights, most_noise=max(variance, 1e-8 * variation))
+            generosity = max(1.0, variance / found.noise_variance)
+            widths = found._replace(coef=found.coef * generosity**0.5, noise_variance=variance)
+        share = self._for_open(1 / generosity, 1.0)
+        if self.intercept and self.intercept.unknown:
+            share[-1] = variation / (variation + variance)
+        problem, doubt = self.problem(self._coef_law(widths), self.noise.law()), widths.doubt
+        return fitted(
+            problem, solve(problem), width_doubt=self._for_open(doubt, 0.0), prior_share=share
+        )
 
     def _fit_open_noise(self) -> Fit:
         widths = self._widths(self.weights)
-        if (
-            self.coef.unknown
-            and self.noise.unknown
-            and (not self.intercept or self.intercept.unknown)
-        ):
+        if all(known.unknown for known in (self.coef, self.noise, self.intercept) if known):
             problem = self._problem_at(widths)
             balance = solve(problem)
         else:
             problem, balance, widths = self._rescaled(widths)
-        doubt = self._doubt(widths)
-        if not self.noise.unknown:
-            return fitted(problem, balance, width_doubt=doubt)
-
-        def reweighted(row_weights: Array) -> Law:
-            return self._coef_law(self._widths(self.weights * row_weights))
-
-        choice = noise_laws.choose(problem, balance, widths.parameters, reweighted)
+        choice = noise_laws.Choice(problem, balance)
+        if self.noise.unknown:
+            choice = noise_laws.choose(problem, balance, widths.parameters, self._reweighted)
+        doubt = self._for_open(widths.doubt, 0.0)
         return fitted(choice.problem, choice.balance, tail=choice.tail, width_doubt=doubt)
+
+    def _reweighted(self, factors: Array) -> Law:
+        return self._coef_law(self._widths(self.weights * factors))
 
     def _problem_at(self, widths: Widths) -> Problem:
         return self.problem(self._coef_law(widths), self.noise.law(widths.noise_variance**0.5))
@@ -182,9 +193,8 @@ class Regression:
         pilot = replace(self, coef=coef, noise=noise).fit()
         if self.coef.needs_bounds:
             spread, mean = pilot.coef.prior_variance[: coef.size] ** 0.5, pilot.coef.mean
-            coef = self.coef.closed(
-                np.maximum(3 * spread, 2 * np.abs(mean[: coef.size] - coef.anchor))
-            )
+            distance = np.abs(mean[: coef.size] - coef.anchor)
+            coef = self.coef.closed(np.maximum(3 * spread, 2 * distance))
         if self.noise.needs_bounds:
             reach = noise_laws.covering_bound(pilot, tight=self.noise.prior == "uniform")
             noise = self.noise.closed(max(reach, self._least_noise() ** 0.5))

@@ -9,21 +9,23 @@ from scipy.linalg.blas import dasum
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError
 from entrofit.core.laws import Block, Normal, Tilted
-from entrofit.core.newton import Step, minimize
+from entrofit.core.newton import Solution, Step, minimize
 from entrofit.regression.feasibility import Polytope
 from entrofit.regression.systems import System, factorize
 
-_ROUNDING, _LAST_ROUNDING = 32 * np.finfo(float).eps, 1e-11
+_ROUNDING = 32 * np.finfo(float).eps
+_LAST_ROUNDING = 1e-11  # once the usual steps are spent: bounds with no interior are met slowly
 # Of the misfit, beside the fitted noise. The means then take one more step, which squares it.
 _TOLERANCE = 1e-7
 # A bounded quantity diverges by this many nats from its prior only within rounding of a bound.
 _MOST_DIVERGENCE = 40.0
 _USUAL_STEPS, _MOST_STEPS = 60, 500
-# A step magnifies the misfit's rounding by 1/variance, so no row counts as surer than this share of it.
-_DAMPING = 1e-6
 _PATIENCE = 8  # steps, after which the precision of the laws themselves may be what is lacking
-_FADING = 0.1 ** np.arange(0, 28)
+# A step divides the misfit's rounding by a row's variance, so no row's spread may count as less
+# than this share of the misfit.
+_DAMPING = 1e-6
 _STALE = 1e-3  # variances that moved by less than this keep their factorization
+_FADING = 0.1 ** np.arange(28)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,15 +113,14 @@ class _Dual:
 
     def _measure(self, point: _Point, means: Array) -> None:
         tilts = self.counts * point.position
-        divergence = self.counts.dot(
-            np.concatenate((point.noise.divergence, point.coef.divergence))
-        )
+        divergences = np.concatenate((point.noise.divergence, point.coef.divergence))
+        divergence = float(self.counts.dot(divergences))
         point.value = float(tilts.dot(means - self.aim) - divergence)
-        point.rounding = _ROUNDING * (float(divergence) + self.count + dasum(tilts * means))
+        point.rounding = _ROUNDING * (divergence + self.count + dasum(tilts * means))
 
     def _misfit(self, point: _Point) -> Array:
-        problem = self.problem
-        return problem.target - problem.design @ point.coef.mean - point.noise.mean  # type: ignore[no-any-return]
+        output = self.problem.design @ point.coef.mean
+        return np.asarray(self.problem.target - output - point.noise.mean)
 
     def step(self, point: _Point) -> Step:
         coef, noise, misfit = point.coef, point.noise, self._misfit(point)
@@ -142,7 +143,6 @@ class _Dual:
 
     def allowed_misfit(self, coef: Array, noise: Array) -> Any:
         cancelled = self.target_size + self.reach.dot(np.abs(coef))
-        # Bounds that leave no interior at all are met only in the limit.
         rounding = _ROUNDING if self.steps <= _USUAL_STEPS else _LAST_ROUNDING
         return _TOLERANCE * np.minimum(self.unit, largest(noise)) + (rounding * cancelled + 1e-300)
 
@@ -231,7 +231,12 @@ def solve(problem: Problem, guess: Balance | None = None) -> Balance:
             problem.check_feasible()
         dual.start = dual.tilted(_follow_path(dual))
         solution = minimize(dual, dual.start.position, tolerance=1.0, max_steps=_MOST_STEPS)
-    rows, aim = dual.rows, dual.aim
+    return _verified(dual, solution, noise_bounds)
+
+
+def _verified(dual: _Dual, solution: Solution[_Point], noise_bounds: tuple[Any, Any]) -> Balance:
+    """The means that the last step aimed at, if they balance the data from within their bounds."""
+    problem, rows, aim = dual.problem, dual.rows, dual.aim
     coef = _clipped(aim[rows:], problem.coef.lower, problem.coef.upper)
     noise = _clipped(aim[:rows], *noise_bounds)
     error = solution.error

@@ -17,6 +17,7 @@ from entrofit.regression.describe import describe, normalized_entropy
 from entrofit.regression.fit import Fit
 from entrofit.regression.marginals import Densities, Quantities
 
+_LARGEST = 1e75
 _DRAWN_CELLS = 1_000_000  # coefficients drawn at once
 
 
@@ -61,6 +62,11 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """The intercept as a combination of the fit's coefficients, if there is one."""
         return None
 
+    @property
+    def _first_row(self) -> int:
+        """The user's number for the first fitted row."""
+        return 0
+
     def _intercept_bounds(self) -> tuple[float, float]:
         return -np.inf, np.inf
 
@@ -77,7 +83,7 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return "feature_names_in_" in self.__dict__
 
     def _training_data(self, X: Any, y: Any) -> tuple[Array, Array]:
-        """Checked float arrays, of which `y` is a copy. Records the columns, as scikit-learn does."""
+        """Checked float arrays, of which `y` is a copy. Also records the columns."""
         # scikit-learn's checks take longer than a small fit, and plain arrays need few of them.
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
             self.__dict__.pop("feature_names_in_", None)
@@ -86,6 +92,8 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if np.ma.is_masked(X) or np.ma.is_masked(y):
                 raise ValueError("X or y has masked values. Remove those rows first.")
             X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
+            if max(X.max(), -X.min()) > _LARGEST:
+                raise ValueError(f"X holds values beyond {_LARGEST:g}. Change their units.")
         return X, np.array(y, float)
 
     # Fitted attributes.
@@ -202,7 +210,7 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return np.sqrt(self._coef_variance(covariance))
 
     def coef_interval(self, level: float = 0.9) -> Array:
-        """Return an interval for each coefficient, within its bounds, of shape (coefficients, 2)."""
+        """Return an interval for each coefficient, within its bounds, of shape (size, 2)."""
         reach = self._fitted.student(tail_probability(level)) * self.coef_stderr()
         return np.clip([self.coef_ - reach, self.coef_ + reach], *self.coef_bounds_).T
 
@@ -214,7 +222,8 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def intercept_interval(self, level: float = 0.9) -> Array:
         """Return `[lower, upper]` for the intercept."""
         reach = self._fitted.student(tail_probability(level)) * self.intercept_stderr()
-        return np.clip(self.intercept_ + np.array([-reach, reach]), *self._intercept_bounds())
+        ends = self.intercept_ + np.array([-reach, reach])
+        return np.asarray(np.clip(ends, *self._intercept_bounds()))
 
     def ensemble(
         self, X: ArrayLike, size: int, random_state: Any = None, *, noise: bool = False
@@ -251,7 +260,7 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def summary(self, level: float = 0.9) -> Summary:
         """Describe the fit: estimates, intervals at `level`, and the bounds and laws in use."""
-        return describe(self, self._title, self._coef, level)
+        return describe(self, self._title, self._coef, level, self._first_row)
 
     def plot(self) -> Any:
         """Draw the coefficients within their bounds, the fit and the residuals."""
@@ -265,4 +274,4 @@ def _is_plain(values: Any, ndim: int) -> bool:
     if type(values) is not np.ndarray or values.dtype != float or values.ndim != ndim:
         return False
     flat = values.ravel(order="K")
-    return bool(values.size and np.isfinite(np.vdot(flat, flat)))
+    return bool(values.size and np.vdot(flat, flat) < _LARGEST**2)

@@ -5,9 +5,10 @@ prior variance, so that the estimate is `H⁻¹ Bᵀ z` with `H = BᵀB + I`.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas
 
 from entrofit.core.arrays import Array
 from entrofit.regression.systems import Ridge, cleaned_qr, sorted_qr
@@ -19,30 +20,32 @@ _WIDEST = 1e10
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """The matrix `F Fᵀ`, plus `S (I - C Cᵀ)² S` where there are too many columns to expand it."""
+    """`F Fᵀ`, plus `S (I - C Cᵀ) diag(share) (I - C Cᵀ) S` where that is too large to expand."""
 
     factor: Array
     spread: Array | None = None
     basis: Array | None = None
+    share: Any = None
 
     def of(self, combinations: Array) -> Array:
         """The variance of each row of `combinations` times the coefficients."""
         variance = _row_squares(combinations @ self.factor)
         if self.basis is not None:
             scaled = combinations * self.spread
-            variance += _row_squares(scaled - (scaled @ self.basis) @ self.basis.T)
+            variance += (scaled - (scaled @ self.basis) @ self.basis.T) ** 2 @ self.share
         return variance
 
     def diagonal(self) -> Array:
         variance = _row_squares(self.factor)
         if self.basis is None or self.spread is None:
             return variance
-        basis = self.basis
-        kept = 1 - 2 * _row_squares(basis) + np.einsum("ij,ij->i", basis @ (basis.T @ basis), basis)
-        for column in np.flatnonzero(kept < 1e-6):  # lost to cancellation above
+        basis, share = self.basis, self.share
+        kept = share * (1 - 2 * _row_squares(basis))
+        kept += np.einsum("ij,ij->i", basis @ (basis.T * share @ basis), basis)
+        for column in np.flatnonzero(kept < 1e-6 * share):  # lost to cancellation above
             row = -basis @ basis[column]
             row[column] += 1
-            kept[column] = row @ row
+            kept[column] = row**2 @ share
         return np.asarray(variance + kept * self.spread**2)
 
 
@@ -62,7 +65,8 @@ class Curvature:
         else:
             basis, reduced = cleaned_qr(rows * self.spread)
             parts, triangle, order = sorted_qr(np.vstack([reduced, np.eye(columns)]))
-            both = solve_triangular(triangle, parts.T)[np.argsort(order)]
+            # Not `solve_triangular`, which wakes OpenBLAS's threads however small the matrix is.
+            both = blas.dtrsm(1.0, triangle, parts.T)[np.argsort(order)]
             self.gain, self.kept = np.split(both, [len(reduced)], axis=1)  # H⁻¹ Bᵀ Q and H⁻¹
             hat = parts[: len(reduced)] @ parts[: len(reduced)].T
         self.leverages = np.clip(np.einsum("ij,ij->i", basis @ hat, basis), 0, 1)
@@ -78,18 +82,19 @@ class Curvature:
     def decided(self) -> Array:
         """The share of each coefficient's prior variance that the rows remove."""
         share = _row_squares(self.kept) if self.wide else 1 - self.kept.diagonal()
-        return np.clip(share, 0, 1) * (self.spread > 0)
+        return np.asarray(np.clip(share, 0, 1) * (self.spread > 0))
 
-    def error(self, dispersion: float, shift: Array) -> Covariance:
-        """The mean squared error, `H⁻¹ (dispersion BᵀB + I) H⁻¹ + shift shiftᵀ`, in own units.
+    def error(self, dispersion: float, share: Array, shift: Array) -> Covariance:
+        """The mean squared error, `H⁻¹ (dispersion BᵀB + diag(share)) H⁻¹ + shift shiftᵀ`.
 
-        It counts noise of variance `dispersion`, and the pull of a prior that the truth follows.
+        It counts noise of variance `dispersion`, and the pull of priors that are off the truth by
+        `share` of their variance. It is in the coefficients' own units.
         """
         spread = self.spread[:, None]
         factor = np.column_stack([spread * self.gain * np.sqrt(dispersion), shift])
         if self.wide:
-            return Covariance(factor, self.spread, self.kept)
-        return Covariance(np.hstack([factor, spread * self.kept]))
+            return Covariance(factor, self.spread, self.kept, share)
+        return Covariance(np.hstack([factor, spread * self.kept * np.sqrt(share)]))
 
 
 def _row_squares(matrix: Array) -> Array:

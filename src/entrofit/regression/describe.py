@@ -27,9 +27,9 @@ def normalized_entropy(coef: Quantities) -> float:
     return float(np.exp(-np.maximum(coef.divergence[free], 0)).mean())
 
 
-def describe(model: Any, title: str, coef: Quantities, level: float) -> Summary:
+def describe(model: Any, title: str, coef: Quantities, level: float, first_row: int = 0) -> Summary:
     table = _coefficients(model, coef, level)
-    return Summary(title, _facts(model), [table], _notes(model, coef))
+    return Summary(title, _facts(model), [table], _notes(model, coef, first_row))
 
 
 def _facts(model: Any) -> list[tuple[str, Cell]]:
@@ -87,16 +87,22 @@ def _prior(name: str, lower: float, upper: float, spread: float) -> str:
     return f"{name}, {lower:.4g} to {upper:.4g}"
 
 
-def _notes(model: Any, coef: Quantities) -> list[str]:
+def _notes(model: Any, coef: Quantities, first_row: int) -> list[str]:
     fit, notes = model.fit_, []
     undecided = (model.data_share_ < _LITTLE_SHARE) & (coef.prior_variance > 0)
     if undecided.any():
         names = _some(np.array(model.coef_names_)[undecided])
         notes.append(f"The prior, more than the data, decided: {names}.")
+    idle = (coef.prior_variance == 0) & (coef.mean == 0)
+    if idle.any():
+        names = _some(np.array(model.coef_names_)[idle])
+        notes.append(f"Held at 0, by the bounds or because the column does not vary: {names}.")
     if fit.tail < np.inf:
         wild = (np.abs(fit.residual) > _OUTLIER * fit.rows.spread) & (fit.weights > 0)
         if wild.any():
-            notes.append(f"Outlying rows, counted from 0: {_some(np.flatnonzero(wild))}.")
+            notes.append(
+                f"Outlying rows, counted from 0: {_some(first_row + np.flatnonzero(wild))}."
+            )
     return notes
 
 

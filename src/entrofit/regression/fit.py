@@ -50,6 +50,9 @@ class Fit:
     """Student's degrees of freedom, if the noises' variances were drawn from such a mixture."""
     width_doubt: Any = 0.0
     """The standard deviation of `ln variance` of each automatic prior."""
+    prior_share: Any = 1.0
+    """The share of each prior's variance by which the truth may be off its mean. It is below 1
+    for an automatic prior that was widened only so that it would not pull."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -101,11 +104,14 @@ class Fit:
         prior = self.noise.law.at(np.zeros(weights.size))
         prior_variance = prior.variance + self.extra_variance
         centre = float(weights @ residual / count) if (weights * prior.mean).any() else 0.0
-        squares = weights @ (residual - centre) ** 2 + borrowed * weights @ prior_variance / count
-        spread = float(np.sqrt(squares / (freedom + borrowed)))
+        squares = weights @ (residual - centre) ** 2 + borrowed * np.median(
+            prior_variance[weights > 0]
+        )
+        tuned = 1 + np.any(self.width_doubt) / count  # widths taken from the data cost about a row
+        spread = float(np.sqrt(tuned * squares / (freedom + borrowed)))
         if self.tail < np.inf:
             spread = float(np.sqrt(count / (weights @ self.precision)))
-        dispersion = self._dispersion(weights * (prior_variance > 0), leverage, borrowed)
+        dispersion = tuned * self._dispersion(weights * (prior_variance > 0), leverage, borrowed)
         freedom += borrowed
         steadiness = min(freedom**2 / max(freedom - curvature.blur, 1e-9), max(count, 1.0))
         steadiness = steadiness / (1 - borrowed + 1e-9)
@@ -118,30 +124,32 @@ class Fit:
         tilt, precision = self.noise.tilt, self.precision
         typical = borrowed * (weights @ precision) / weights.sum()
         found = (weights @ tilt**2 + typical) / ((weights * (1 - leverage)) @ precision + typical)
-        # A row's variance grows with its residual, which flattens the slope of its multiplier.
+        if self.tail == np.inf:
+            return float(found)
+        # A row's variance grows with its residual, which flattens the slope of its multiplier;
+        # and the fit favours the rows that it happens to pass near.
         slope = 1 - 2 * (weights @ tilt**2) / (weights @ precision) / (self.tail + 1)
-        return float(found / max(slope, 0.25) ** 2)
+        return float(found / (max(slope, 0.25) * (1 - weights @ leverage / weights.sum())) ** 2)
 
     @cached_property
     def covariance(self) -> Covariance:
         pull = np.zeros(self.coef.mean.size)
         if isinstance(self.coef, Marginals):
             pull = self.width_doubt * self.coef.tilt
-        return self.curvature.error(self.rows.dispersion, self.curvature.response(pull))
+        share = np.broadcast_to(self.prior_share, pull.shape)
+        return self.curvature.error(self.rows.dispersion, share, self.curvature.response(pull))
 
     def student(self, tail: float) -> float:
         """The multiple of a standard error that leaves `tail` on each side."""
         rows, weights, precision = self.rows, self.weights, self.precision / self.precision.max()
         # Under a tight law only the rows beside a bound count, so their number sets the doubt.
         counting = (weights @ precision) ** 2 / (weights @ precision**2) / weights.sum()
-        if self.tail < np.inf:  # and each of the others helped to set its own weight
-            counting /= 2
         return float(-stdtrit(max(counting * rows.steadiness, min(rows.steadiness, 5)), tail))
 
     def noise_interval(self, tail: float) -> Array:
         """The ends of a new row's noise about its centre, leaving `tail` on each side."""
         rows, weights = self.rows, self.weights
-        reach = -rows.spread * stdtrit(min(rows.steadiness, self.tail), tail)
+        reach = -rows.spread * stdtrit(1 / (1 / rows.steadiness + 1 / self.tail), tail)
         scaled = (rows.residual - rows.centre) / np.sqrt(np.maximum(1 - rows.leverage, 0.01))
         seen = np.quantile(scaled, [tail, 1 - tail], weights=weights, method="inverted_cdf")
         beyond = (2 * tail * rows.freedom) ** 2

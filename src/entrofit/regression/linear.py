@@ -119,7 +119,7 @@ class EntropyRegressor(NoisyInputModel):
         shared = upper - lower < np.inf and hasattr(self.coef_prior, "probabilities")
         return Knowledge(lower, upper, self.coef_prior if shared else "auto", 1)
 
-    def coef_range(self, columns: ArrayLike | None = None, *, X: ArrayLike | None = None) -> Array:
+    def coef_range(self, columns: Any = None, *, X: ArrayLike | None = None) -> Array:
         """Return the lowest and highest value of each coefficient that the bounds and data allow.
 
         If the bounds are right, the truth lies inside. Unbounded noise rules nothing out.
@@ -174,7 +174,7 @@ def with_ones(X: Array, origin: Array) -> Array:
 
 
 def with_intercept(regression: Regression, intercept: Knowledge) -> tuple[Regression, Array]:
-    """Add an intercept, and return the columns' new origin: their mean, if the intercept is free."""
+    """Add an intercept. Also return the columns' new origin: their mean, if it is free."""
     X, weights = regression.design, regression.weights
     origin = weights @ X / weights.sum() if intercept.unknown else np.zeros(X.shape[1])
     resolution = np.append(1e-15 * np.abs(origin), 0)
@@ -211,7 +211,7 @@ def _fit_counted_rows(regression: Regression) -> Fit:
     """Fit the rows of positive weight. Each other row's noise is its residual, unbounded."""
     design, target, weights = regression.design, regression.target, regression.weights
     counted, left = np.flatnonzero(weights), weights == 0
-    rows = {"design": design[counted], "target": target[counted], "weights": weights[counted]}
+    rows: Any = {"design": design[counted], "target": target[counted], "weights": weights[counted]}
     try:
         fit = replace(regression, noise=regression.noise.take(counted), **rows).fit()
     except InfeasibleError as error:

@@ -12,7 +12,7 @@ from entrofit.core.laws import Law
 
 
 class Quantities(Protocol):
-    """What the shared estimator needs to know of fitted coefficients. Arrays have one entry each."""
+    """What the shared estimator needs of fitted coefficients. Arrays have one entry for each."""
 
     @property
     def mean(self) -> Array: ...

@@ -24,14 +24,15 @@ from entrofit.regression.systems import factorize
 # Rows for each effective parameter, below which the residuals say too little of their law.
 _TIGHT_ROWS, _HEAVY_ROWS = 4.0, 2.5
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 2.5, 3.5  # screens that spare most fits the trial
-_TIGHT_MARGIN, _HEAVY_MARGIN = 1.5, 2.5  # nats over the normal law
-_INFLATION = 1.5
-_LEVEL = 2.5
-_SHARP = 2.0
-_GROW = 3.0
-_LEAST_ROOM = 0.01
-_TAILS = np.array([2.0, 4.0, 8.0])
-_MOST_REWEIGHTINGS = 30
+_TIGHT_MARGIN, _HEAVY_MARGIN = 1.5, 2.5  # nats by which to beat the normal law
+# A tight bound lies beyond the largest residual by this many times parameters / rows, and by at
+# least the second share. Less would gain accuracy, but lose coverage and take more Newton steps.
+_INFLATION, _LEAST_ROOM = 1.5, 0.01
+_FIRST_SHARPNESS, _SHARPENING = 4.0, 3.0
+_CROWDED = 0.55  # mean square over squared reach: 1/3 if uniform, 1 for a two-valued target
+_TAILS = np.array([2.0, 4.0, 8.0])  # Student's degrees of freedom on offer
+_MOST_REWEIGHTINGS, _SETTLED = 15, 0.15  # the second in standard errors of the fit
+_MOST_LEVEL_SHIFT, _FALSE_ALARM = 2.5, 0.001  # in standard errors; a probability
 
 
 class Choice(NamedTuple):
@@ -84,14 +85,13 @@ def _normal_score(weights: Array, residual: Array, used: float) -> float:
 
 def _tight(problem: Problem, balance: Balance, used: float) -> Choice | None:
     weights, room = problem.weights, max(_INFLATION * used, _LEAST_ROOM)
-    residual = _near_minimax(problem, balance, _SHARP / max(used, _LEAST_ROOM))
+    residual = _near_minimax(problem, balance, 2 / max(used, _LEAST_ROOM))
     reach = largest(residual)
     gain = -np.log(2 * reach / (1 - used)) - _normal_score(weights, balance.noise, used)
-    # Residuals that crowd at the ends, as a two-valued target's do, are not uniform.
-    if (
-        gain * weights.sum() < _TIGHT_MARGIN + used * weights.sum() / 2
-        or _mean(weights, residual**2) > 0.55 * reach**2
-    ):
+    # A minimax fit flatters its law by about half a nat for each parameter.
+    if (gain - used / 2) * weights.sum() < _TIGHT_MARGIN or _mean(
+        weights, residual**2
+    ) > _CROWDED * reach**2:
         return None
     bound = reach * (1 + room)
     problem = replace(problem, noise=Uniform(-bound, bound))
@@ -107,9 +107,9 @@ def _near_minimax(problem: Problem, balance: Balance, sharpest: float) -> Array:
     lower, upper = problem.coef.lower, problem.coef.upper
     variance, zeros = _mean(weights, residual**2), np.zeros(coef.size)
     reach = largest(residual)
-    steps = int(np.ceil(np.log(sharpest / 4) / np.log(_GROW))) + 2
+    steps = int(np.ceil(np.log(sharpest / _FIRST_SHARPNESS) / np.log(_SHARPENING))) + 2
     for step in range(steps):
-        sharpness = min(4 * _GROW**step, sharpest)
+        sharpness = min(_FIRST_SHARPNESS * _SHARPENING**step, sharpest)
         scaled = residual * (sharpness / reach)
         stiffness = np.cosh(scaled)
         spread = variance * _mean(weights, stiffness) / sharpness / stiffness
@@ -146,15 +146,17 @@ def _heavy(
     scales, scores = _student(weights, balance.noise**2 / (1 - used) + floor, _TAILS)
     if (scores.max() - normal) * count < _HEAVY_MARGIN / 2:
         return None
-    scale = scales[scores.argmax()]
+    scale, scale_of_widths = scales[scores.argmax()], np.inf
     for _ in range(_MOST_REWEIGHTINGS):
         squares = balance.noise**2 + used * scale + floor  # with the fit's own variance
         scales, scores = _student(weights, squares, _TAILS)
         scale, tail = scales[scores.argmax()], _TAILS[scores.argmax()]
         variance = (tail * scale + squares) / (tail + 1)
-        problem = replace(problem, coef=reweighted(scale / variance), noise=Normal(0.0, variance))
+        problem = replace(problem, noise=Normal(0.0, variance))
+        if scale < scale_of_widths / 2:  # the outliers had swollen the coefficients' widths too
+            problem, scale_of_widths = replace(problem, coef=reweighted(scale / variance)), scale
         last, balance = balance, solve(problem)
-        if _mean(weights, (balance.noise - last.noise) ** 2 / variance) < 0.01 * used:
+        if _mean(weights, (balance.noise - last.noise) ** 2 / variance) < _SETTLED**2 * used:
             break
     _, scores = _student(weights, balance.noise**2 + used * scale + floor, _TAILS)
     if (scores.max() - normal) * count < _HEAVY_MARGIN:
@@ -169,10 +171,10 @@ def _moves_too_far(problem: Problem, normal: Array, other: Array, parameters: fl
     """
     weights = problem.weights
     level = _mean(weights, other - normal)
-    if weights.sum() * level**2 > _LEVEL**2 * _mean(weights, other**2):
+    if weights.sum() * level**2 > _MOST_LEVEL_SHIFT**2 * _mean(weights, other**2):
         return True
     moved = weights @ (normal - other) ** 2
-    allowed = chdtri(max(parameters, 1), 0.001) / max(parameters, 1)
+    allowed = chdtri(max(parameters, 1), _FALSE_ALARM) / max(parameters, 1)
     if moved <= allowed * parameters * _mean(weights, other**2):
         return False
     rows = problem.design * np.sqrt(weights / _mean(weights, normal**2))[:, None]

@@ -12,7 +12,7 @@ beyond use; the second equation then serves as iterative refinement.
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import blas, lapack, qr
 
 from entrofit.core.arrays import Array
 
@@ -68,8 +68,10 @@ def _cholesky(matrix: Array, added_diagonal: Array | float) -> Array:
     diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
     diagonal += added_diagonal
     factor, failed = lapack.dpotrf(matrix.T, 1, 0)
-    pivots = factor.diagonal() ** 2 / diagonal
-    if failed or not pivots[pivots.argmin()] > _SMALLEST_PIVOT:
+    if (
+        failed
+        or np.count_nonzero(factor.diagonal() ** 2 > _SMALLEST_PIVOT * diagonal) < diagonal.size
+    ):
         raise np.linalg.LinAlgError
     return factor  # type: ignore[no-any-return]
 
@@ -77,7 +79,7 @@ def _cholesky(matrix: Array, added_diagonal: Array | float) -> Array:
 def gram_root(matrix: Array, row_weights: Array) -> Array:
     """A square `R` with `RᵀR = Mᵀ diag(row_weights) M`, for a tall matrix `M`."""
     try:
-        return np.tril(_cholesky(gram(matrix, row_weights), 0.0)).T
+        return np.tril(_cholesky(gram(matrix, row_weights), _LEAST_VARIANCE)).T
     except np.linalg.LinAlgError:
         return cleaned_qr(matrix * np.sqrt(row_weights)[:, None])[1]
 
@@ -165,8 +167,7 @@ class Ridge:
 
     def solve(self, target: Array) -> Array:
         inside = (target @ self.basis)[self.order]
-        scaled = solve_triangular(self.triangle, inside, trans="T", check_finite=False)
-        return np.asarray(self.coef_part @ scaled)
+        return np.asarray(self.coef_part @ blas.dtrsv(self.triangle, inside, trans=1))
 
 
 class _Orthogonal:

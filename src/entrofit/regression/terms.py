@@ -14,7 +14,7 @@ from entrofit.core.arrays import Array, whole_number
 MOST_TERMS = 10_000
 MOST_CELLS = 100_000_000  # samples times terms: 800 MB
 _HIGHEST_DEGREE = 10
-_LARGEST_TERM = 1e100
+_LARGEST_TERM = 1e75
 
 
 def lagged(series: Array, memory: int) -> Array:

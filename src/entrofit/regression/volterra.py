@@ -172,6 +172,10 @@ class VolterraRegressor(RandomizedModel):
     def _size(self) -> int:
         return self._fitted.coef.mean.size - (self.origin_ is not None)
 
+    @property
+    def _first_row(self) -> int:
+        return int(self.output_.size - self.fit_.target.size)
+
     def _expansion(self) -> Any:
         """The matrix from the fit's coefficients to `coef_`, and then the intercept."""
         others = self.fit_.coef.mean.size - self.terms_.size
@@ -267,7 +271,7 @@ class VolterraRegressor(RandomizedModel):
         return self._mean(self._inputs(u))
 
     def predict_interval(self, u: ArrayLike, level: float = 0.9) -> Array:
-        """Return an interval for the output at each sample of `predict(u)`, of shape (samples, 2)."""
+        """Return an interval for each output of `predict(u)`, of shape (samples, 2)."""
         return self._forecast(self._inputs(u), None, level).interval
 
     def forecast(self, u_future: ArrayLike, level: float = 0.9) -> Forecast:
@@ -280,10 +284,10 @@ class VolterraRegressor(RandomizedModel):
         past = self.output_[self.output_.size - lags :]
         return self._forecast(np.r_[known, future] - self.input_origin_, past, level)
 
-    def coef_range(self, columns: ArrayLike | None = None) -> Array:
-        """Return the lowest and highest value of each coefficient that the bounds and data allow."""
+    def coef_range(self, columns: Any = None) -> Array:
+        """Return each coefficient's lowest and highest value that the bounds and data allow."""
         fit, terms, size = self._fitted, self.terms_, self._size
-        first = self.output_.size - fit.target.size
+        first = self._first_row
         past = self.output_[first - self.feedback_coef_.size : first]
         inputs = self.input_[first - terms.memory :]
         design, inside = (
@@ -293,7 +297,9 @@ class VolterraRegressor(RandomizedModel):
         if self.origin_ is not None:
             design, inside = with_ones(design, np.zeros(size)), np.append(inside, self.intercept_)
         polytope = Polytope(design, fit.target, fit.coef.bounds, fit.noise.bounds)
-        return polytope.ranges(np.arange(size)[slice(None) if columns is None else columns], inside)
+        return polytope.ranges(
+            np.arange(size)[slice(None) if columns is None else columns].ravel(), inside
+        )
 
     def summary(self, level: float = 0.9) -> Summary:
         """Describe the fit: estimates, intervals at `level`, and the bounds and laws in use."""

@@ -23,8 +23,10 @@ _LOG_PRIOR = (
     + np.log(np.gradient(_LOG_SIGNAL))
 )
 _ROUNDING = 1e-15
+_NEGLIGIBLE = 1e-75  # a column this small would need a variance beyond the floats
 _EXACT = 1e-12  # of the target's squares: what is left below this is rounding
-# A column's prior variance grows as this plus its squared correlation with the target.
+# A column's prior variance grows as this plus its squared correlation with the target. On real data
+# that predicts better than equal widths do, and the more so the smaller it is; intervals suffer.
 _UNRELATED = 0.4
 
 
@@ -39,15 +41,15 @@ class Widths(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    """The target in the eigenbasis of the standardized design, whose eigenvalues sum to `count`."""
+    """The target in the eigenbasis of the design, scaled to a total variance of 1."""
 
     values: Array
     squares: Array
     """Of the target, along each eigenvector."""
     rest: float
     """The squares that no column reaches."""
-    count: float
-    """Of rows, less one for an intercept."""
+    freedom: float
+    """The rows, less one for an intercept."""
     scale: Array
     """What standardizes each column."""
 
@@ -77,11 +79,12 @@ def spectrum(
         sums = matrix.diagonal()
     else:
         root = np.sqrt(weights)
-        rows = (design if origin is None else design - origin) * root[:, None]
+        rows = design - (0.0 if origin is None else origin)
+        rows *= root[:, None]
         sums = np.einsum("ij,ij->j", rows, rows)
     if origin is not None:
         resolution = resolution + 4 * _ROUNDING * np.abs(origin)
-    free, sums = free & (sums > total * resolution**2), np.maximum(sums, 1e-300)
+    free, sums = free & (sums > total * (resolution + _NEGLIGIBLE) ** 2), np.maximum(sums, 1e-300)
     products = (weights * target) @ design * free
     if shape is None:
         shape = np.sqrt((_UNRELATED + products**2 / sums / (squares or 1.0)) / sums)
