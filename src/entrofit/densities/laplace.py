@@ -12,16 +12,16 @@ from entrofit.core.density import Density
 from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.densities.matching.formula import MomentFormula, with_fields
 from entrofit.densities.matching.given import radius, to_working_precision
+from entrofit.densities.matching.gradient_search import gradient_search
 from entrofit.densities.matching.inputs import Values, checked_table
 from entrofit.densities.matching.ladder import climb
 from entrofit.densities.matching.objective import Nested
-from entrofit.densities.matching.search import Found, gradient_search, grow
+from entrofit.densities.matching.search import USELESS, Found, grow
 from entrofit.densities.matching.tables import TableFit
 from entrofit.densities.matching.transform import TransformCurve, decay_constraints, decay_grid
 
 # A density this narrow beside its mean keeps coming back to life in the tails of a ladder's fit.
 _NARROW = 0.12
-_USELESS = 0.3  # nats
 
 
 def from_laplace(
@@ -40,7 +40,8 @@ def from_laplace(
     transform : function or mapping
         A function of one real `s > 0`, or a table `{s: value}` of up to 100 values.
     atom : float, optional
-        `P(X = 0)`. By default the limit of a function as `s` grows, and 0 for a table.
+        `P(X = 0)`. By default the limit of a function as `s` grows, and 0 for a table. If a
+        function plainly has a limit, `atom` must agree with it to 1%, and the limit is used.
     errors : float or mapping, optional
         The absolute standard error of each value of a table: one number, or a table with the same
         keys. Without it, a table is matched to working precision.
@@ -87,7 +88,7 @@ def _fit_function(curve: TransformCurve) -> Density:
             searched = grow(objective, gradient_search, None)
             if not fits or searched.fits[-1].entropy < fits[-1].entropy:
                 found = searched
-    if not found.gap < _USELESS:
+    if not found.gap < USELESS:
         raise ConvergenceError(
             "No density was found with this transform. Check that the function returns "
             "E[exp(-s X)], and that X has no atom other than at 0."

@@ -1,8 +1,6 @@
 """A density from a table of moments, or from a moment curve."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, TypeVar
 
@@ -11,20 +9,21 @@ from numpy.typing import ArrayLike
 
 from entrofit.core.axis import checked_support
 from entrofit.core.density import Density
-from entrofit.core.errors import ConvergenceError, InfeasibleError
+from entrofit.core.errors import ConvergenceError
 from entrofit.densities.matching.curve import MomentCurve
 from entrofit.densities.matching.features import LogRatio
 from entrofit.densities.matching.given import (
     axis_near,
+    fit_constraints,
     fit_moment_table,
 )
+from entrofit.densities.matching.gradient_search import gradient_search
 from entrofit.densities.matching.grid import Grid
 from entrofit.densities.matching.inputs import checked_count, checked_exponents, checked_table
 from entrofit.densities.matching.objective import Nested, SingleLoop
 from entrofit.densities.matching.random_search import annealing_search, monte_carlo_search
-from entrofit.densities.matching.search import Search, gradient_search, grow
-from entrofit.densities.matching.tables import TableFit
-from entrofit.densities.matching.tail import power_tail_prior
+from entrofit.densities.matching.search import USELESS, Search, grow
+from entrofit.densities.matching.tail import with_power_tail
 
 _METHODS: dict[str, Callable[[MomentCurve, Grid, float], Nested]] = {
     "nested": Nested,
@@ -66,8 +65,8 @@ def from_moments(
     exponents : array, shape (n,), optional
         The orders at which to match a curve. 0 stands for `ln x`.
     n_moments : int, optional
-        How many exponents to search for, up to 16. By default they are added until the entropy
-        stops falling.
+        How many exponents to search for, up to 16; fewer are used if no such set has a maximum.
+        By default they are added until the entropy stops falling.
     max_exponent : float, optional
         The largest exponent that a search may choose. The largest one sets the far tail.
     method : {"nested", "single-loop"}
@@ -78,7 +77,8 @@ def from_moments(
     Returns
     -------
     Density
-        Its moments have been checked on a grid independent of the fit's.
+        Its moments have been checked on a grid independent of the fit's. With no options, a curve
+        that ends in a pole may get a prior with that power-law tail: `summary()` shows it.
 
     Raises
     ------
@@ -108,9 +108,7 @@ def from_moments(
     }
     with np.errstate(all="ignore"):
         if not callable(moments):
-            _refuse(
-                {"exponents": exponents is not None, **searching}, "a table, which is used whole"
-            )
+            _refuse({"exponents": exponents is not None, **searching}, "a table, used as a whole")
             return fit_moment_table(checked_table(moments, errors, "moments"), ends)
         _refuse({"errors": errors is not None}, "a moment curve, whose noise is measured")
         if exponents is not None:
@@ -121,11 +119,13 @@ def from_moments(
         if exponents is not None:
             return _given_exponents(curve, grid, exponents)
         found = grow(objective(curve, grid, cap), move, count)
-        free = not any(searching.values()) and ends == (0, np.inf)
-        if free and not found.is_exact and (prior := power_tail_prior(curve)):
-            with suppress(ConvergenceError):
-                tailed = grow(Nested(curve, replace(grid, prior=prior), prior.fall / 2), move, None)
-                found = min(found, tailed, key=lambda one: one.unexplained)
+        if ends == (0, np.inf) and not any(searching.values()):
+            found = with_power_tail(found, curve)
+        if count is None and max_exponent is None and not found.gap < USELESS:
+            raise ConvergenceError(
+                "The entropy does not level off as moments are added. Check that the curve is "
+                "that of a distribution with a density, or give n_moments for a rough fit."
+            )
         return found.density()
 
 
@@ -156,16 +156,7 @@ def _curve_on(
             "A moment curve needs a support that starts at 0 or above. "
             "For negative values, give a table of whole moments."
         )
-    curve = MomentCurve(function)
-    # The level of any order is the logarithm of a power mean, which lies within the support.
-    orders = np.array([curve.reach(side * 8 * curve.unit) for side in (-1, 1)])
-    for order in orders:
-        mean = np.exp(curve.log_moment(order) / order if order else curve.middle)
-        if not support[0] < mean < support[1]:
-            raise InfeasibleError(
-                f"The moment of order {order:.4g} shows that X takes values near {mean:.4g}, "
-                f"outside the support ({support[0]:g}, {support[1]:g}). Widen the support."
-            )
+    curve = MomentCurve(function, support)
     centre = float(np.exp(curve.middle))
     return curve, Grid.around(axis_near(support, centre, centre * curve.width), LogRatio())
 
@@ -178,4 +169,4 @@ def _given_exponents(curve: MomentCurve, grid: Grid, exponents: ArrayLike) -> De
                 f"The moment curve cannot be trusted at the exponent {order:g}: it stops being "
                 f"finite, positive and log-convex near {curve.reach(order):.4g}."
             )
-    return TableFit(curve.constraints(orders), grid).density()
+    return fit_constraints(curve.constraints(orders), grid)

@@ -14,14 +14,15 @@ from entrofit.densities.matching.fit import Constraints
 from entrofit.densities.matching.given import (
     PRECISION,
     axis_near,
+    fit_constraints,
     needs_polynomials,
     polynomials,
 )
+from entrofit.densities.matching.gradient_search import gradient_search
 from entrofit.densities.matching.grid import Grid
 from entrofit.densities.matching.inputs import checked_count, checked_exponents
 from entrofit.densities.matching.objective import Nested
-from entrofit.densities.matching.search import gradient_search, grow
-from entrofit.densities.matching.tables import TableFit
+from entrofit.densities.matching.search import grow
 
 # The likelihood always gains from a cliff at the extreme values, so exponents are kept to this
 # many times the inverse spread of `ln x`.
@@ -46,27 +47,28 @@ def fit_sample_moments(
     shares = weights / weights.sum()
     count = checked_count(n_moments) if exponents is None else None
     orders = np.arange(1.0, count + 1) if count else checked_exponents(exponents)
-    if np.unique(values[: 100 * orders.size]).size <= orders.size // 2 >= np.unique(values).size:
+    # The first look spares sorting a large sample.
+    if all(np.unique(part).size <= orders.size // 2 for part in (values[:1000], values)):
         raise InfeasibleError(
             f"No density has {orders.size} moments in common with so few distinct values. "
             "Use fewer moments."
         )
     with np.errstate(all="ignore"):
         if support[0] < 0 or (not count and needs_polynomials(orders, support)):
-            return _whole_moments(values, shares, support, orders).density()
+            return _whole_moments(values, shares, support, orders)
         origin = float(np.exp(shares @ np.log(values)))
         near = np.abs(values - origin) < origin / 2
         logs = np.where(near, np.log1p((values - origin) / origin), np.log(values) - np.log(origin))
         curve = _SampleCurve(logs, shares, LogRatio(origin))
         grid = Grid.around(axis_near(support, origin, origin / curve.unit), curve.variable)
         if not count:
-            return TableFit(curve.constraints(orders), grid).density()
+            return fit_constraints(curve.constraints(orders), grid)
         return grow(Nested(curve.pooled(), grid), gradient_search, count).density(curve)
 
 
 def _whole_moments(
     values: Array, shares: Array, support: tuple[float, float], orders: Array
-) -> TableFit:
+) -> Density:
     needs_polynomials(orders, support)
     mean = float(shares @ values)
     reach = float(np.abs(values - mean).max()) or abs(mean) or 1.0
@@ -78,7 +80,7 @@ def _whole_moments(
     targets = np.sum([basis(u[chunk]) @ shares[chunk] for chunk in chunks], axis=0)
     noise = np.diag(PRECISION * (1 + np.abs(targets)))
     constraints = Constraints(replace(basis, targets=targets), noise)
-    return TableFit(constraints, Grid.around(axis, basis.variable))
+    return fit_constraints(constraints, Grid.around(axis, basis.variable))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Moment curves, as the level `ln E[exp(α u)] / α` of each exponent and the noise in it."""
 
 from collections.abc import Callable
-from math import inf, isfinite, log, nan, sqrt
+from math import exp, inf, isfinite, log, nan, sqrt
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from entrofit.densities.matching.probe import Probe, noise_of
 _NEAR_POINTS, _NEAR_DEGREE, _NEAR_SPAN = 14, 7, 0.02
 # An order whose moment comes from events rarer than `exp(-_RAREST)` tells nothing of use.
 _RAREST = 60.0
-_LARGEST_ORDER = 1e12
+_LARGEST_ORDER, _MOST_STEPS = 1e12, 5000
 
 
 class Curve(Protocol):
@@ -37,8 +37,8 @@ class Curve(Protocol):
 class MomentCurve:
     """A user's `E[X**α]`, trusted on the interval around 0 where it is log-convex."""
 
-    def __init__(self, function: Callable[[float], Any]):
-        self._probe = Probe(function)
+    def __init__(self, function: Callable[[float], Any], support: tuple[float, float]):
+        self._probe, self.support = Probe(function), support
         total = self._probe(0.0)
         if isfinite(total) and abs(total - 1) > 1e-4:
             raise ValueError(
@@ -46,6 +46,12 @@ class MomentCurve:
                 "Check that it returns E[X**order] of a density that integrates to 1."
             )
         self._total = total if isfinite(total) else 1.0
+        jump, again = self.log_moment(1e-7), self.log_moment(2e-7)
+        if jump < -1e-3 and abs(again - jump) < 1e-4:
+            raise ValueError(
+                f"The moment curve jumps at order 0, so X is exactly 0 with probability "
+                f"{1 - exp(jump):.4g}. Divide the curve by {exp(jump):.4g} to fit the rest."
+            )
         self._span = span = self._find_span()
         two_sided = self._bend(-span) > self._bend(span) / 4
         self._near = (-span if two_sided else 0.0, span)
@@ -63,6 +69,8 @@ class MomentCurve:
         """About the standard deviation of `ln X`."""
         self.unit = 1 / self.width
         self.walks = {1: _Walk(self, span), -1: _Walk(self, self._near[0])}
+        for side in self.walks:  # to find out at once if the support is too small
+            self.reach(side * 8 * self.unit)
 
     def log_moment(self, order: float) -> float:
         """NaN where the function is not finite and positive."""
@@ -80,7 +88,7 @@ class MomentCurve:
             if not isfinite(bend):
                 span, ceiling = span / 4, span / 2
                 continue
-            if bend < -1e-6:
+            if bend < -1e-3:
                 raise InfeasibleError(
                     "The moment curve is not log-convex near order 0, so no distribution has it. "
                     "Check that it returns E[X**order]."
@@ -151,7 +159,7 @@ class _Walk:
         slope = (at_c - at_b) / (c - b)
         curvature = 2 * (slope - (at_b - at_a) / (b - a)) / (c - a)
         self._rarity = c * slope - at_c
-        if abs(c) > _LARGEST_ORDER or len(self.orders) > 5000:
+        if abs(c) > _LARGEST_ORDER or len(self.orders) > _MOST_STEPS or self._is_outside(slope):
             return False
         step = c * min(1.0, 0.35 / sqrt(max(curvature * c * c, 1e-9)))
         while abs(step) > 0.004 * abs(c):
@@ -165,3 +173,16 @@ class _Walk:
                 return True
             step /= 2
         return False
+
+    def _is_outside(self, slope: float) -> bool:
+        """A slope of `ln m` is a weighted mean of `ln X`, so it lies within the support."""
+        lower, upper = self._curve.support
+        excess = max(np.log(lower) - slope, slope - np.log(upper))
+        # A slight excess may be noise in the curve, and a rare one does no harm.
+        outside = bool(excess > 0.05 * self._curve.width)
+        if outside and self._rarity < _RAREST / 2:
+            raise InfeasibleError(
+                f"The moment of order {self.orders[-1]:.4g} shows that X takes values near "
+                f"{np.exp(slope):.4g}, outside the support ({lower:g}, {upper:g}). Widen it."
+            )
+        return outside

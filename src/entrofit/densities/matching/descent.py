@@ -16,6 +16,7 @@ from entrofit.densities.matching.objective import Nested, spacing
 _SECANT = 0.004
 _MOST_MOVES = 30
 _LONGEST_MOVE = 2.0
+_LITTLE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ class _Model:
         return float(self.pull @ self.pull - left @ left) / 2
 
 
-def descend(objective: Nested, fit: Fit, precision: float) -> Fit:
-    """Move the exponents until a step promises less than this share of what is in sight."""
+def descend(objective: Nested, fit: Fit) -> Fit:
+    """Move the exponents until a step promises little beside what more of them could gain."""
+    first, left = fit.entropy, np.inf
     damping, model = 0.3, _model(objective, fit)
     held = np.zeros(fit.exponents.size, bool)
     for _ in range(_MOST_MOVES):
@@ -40,8 +42,13 @@ def descend(objective: Nested, fit: Fit, precision: float) -> Fit:
             break
         moved = _moved(objective, model, held, damping)
         promise = model.promise(moved)
-        if not promise > max(1e-12 + fit.point.rounding, precision * model.pull @ model.pull):
+        in_sight = float(model.pull @ model.pull) / 2
+        if not promise > max(1e-12 + fit.point.rounding, _LITTLE * in_sight):
             break
+        if promise < min(0.1 * (first - fit.entropy), _LITTLE * left):
+            left = objective.unexplained(fit)
+            if promise < _LITTLE * min(left, first - fit.entropy):
+                break
         trial = objective.fit(objective.exponents(moved), fit, 1e-3 * promise)
         crossing = (moved * model.places <= 0) & ~held
         if trial is None and crossing[[0, -1]].any():

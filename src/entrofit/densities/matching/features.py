@@ -34,7 +34,7 @@ class LogRatio:
         log_gap, sign = axis.log_distance(t, self.origin)
         change = sign * np.exp(log_gap) / self.origin
         far = axis.log_distance(t, 0.0)[0] - np.log(self.origin)
-        return np.where(np.abs(change) < 0.5, np.log1p(change), far)
+        return np.asarray(np.where(np.abs(change) < 0.5, np.log1p(change), far))
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Polynomials:
             rows[order, : order + 1] = (np.roll(last, 1) - origin * last) / unit
             if self.chebyshev and order > 1:
                 rows[order] = 2 * rows[order] - rows[order - 2]
-        return rows[np.ix_(orders, [0, *orders])]
+        return np.asarray(rows[np.ix_(orders, np.append(0, orders))])
 
     def multipliers(self, coefficients: Array) -> Array:
         totals = rounded(exact(coefficients) @ self.expansion)
@@ -222,8 +222,8 @@ class Prior:
         return np.asarray((self.rise - 1) * log_y - bent - np.exp(log_y - np.log(self.cutoff)))
 
     def __str__(self) -> str:
-        factors = [f"y^{self.rise - 1:.6g}"] * (self.rise != 1)
-        inner = "y" if self.bend == 1 else f"y^{self.bend:.6g}"
+        factors = [f"y^{self.rise - 1:.6g}"] * (abs(self.rise - 1) > 1e-9)
+        inner = "y" if abs(self.bend - 1) < 1e-9 else f"y^{self.bend:.6g}"
         factors.append(f"(1 + {inner})^{-(self.rise + self.fall) / self.bend:.6g}")
         factors += [f"exp(-y / {self.cutoff:.6g})"] * (self.cutoff < np.inf)
         return f"{' '.join(factors)} with y = x / {self.scale:.6g}"

@@ -8,18 +8,18 @@ import numpy as np
 from scipy.linalg.lapack import dgeqrf, dtrtrs
 
 from entrofit.core.arrays import Array
-from entrofit.core.newton import Status, minimize
+from entrofit.core.newton import Status, Step, minimize
 from entrofit.densities.matching.dual import EPSILON, MomentDual, Point
 from entrofit.densities.matching.features import Basis, MatchedShape
-from entrofit.densities.matching.grid import SCOUTS, Grid
+from entrofit.densities.matching.grid import Grid
 
 # Logarithms of a share of any moment: what may lie off the grid, and where a new grid ends.
 _LEAK, _EDGE = -32.0, -44.0
+_REVIVAL = 20.0
 _PANEL_ERROR = 1e-10
 _MOST_PANELS = 300
 _BLENDS = (0, 0.1, 0.9, 0.99, 0.999)
-MOST_ROUNDING = 1e-7
-"""The rounding in `ln f` beyond which a formula is too rough to tabulate."""
+_MOST_ROUNDING = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +128,10 @@ class Fit:
         shares += np.log1p((np.abs(features) / self._scales).max(axis=0))
         return np.where(np.isfinite(shares), shares, -np.inf)
 
-    @property
-    def _scout_shares(self) -> Array:
-        return self._log_shares[self.grid.size :].reshape(2, SCOUTS)
+    @cached_property
+    def _overflow(self) -> float:
+        """The largest of the scouts' shares."""
+        return float(self._log_shares[self.grid.size :].max())
 
     @property
     def signs_hold(self) -> bool:
@@ -138,14 +139,19 @@ class Fit:
         return all(end.sign * self.coefficients[end.feature] > 0 for end in ends)
 
     @property
+    def is_smooth(self) -> bool:
+        """Whether the rounding in `ln f` is small enough for the density to be tabulated."""
+        return self.point.rounding < _MOST_ROUNDING
+
+    @property
     def leaks(self) -> bool:
         """Whether a part of some moment lies beyond the grid."""
-        return bool(self._scout_shares.max() > _LEAK)
+        return self._overflow > _LEAK
 
     @property
     def revives(self) -> bool:
         """Whether the density grows without limit, or has a second life, beyond the grid."""
-        return not self.signs_hold or bool(self._scout_shares.max() > 20)
+        return not self.signs_hold or self._overflow > _REVIVAL
 
     def polished(self) -> "Fit":
         """A few more Newton steps, which take a converged fit to the last digit."""
@@ -160,7 +166,7 @@ class Fit:
         lower = t[t < live.min()].max(initial=t.min())
         upper = t[t > live.max()].min(initial=t.max())
         # A density that revives says nothing of where the true one ends, so go step by step.
-        step = 0.5 if self._scout_shares.max() > 20 else 30.0
+        step = 0.5 if self._overflow > _REVIVAL else 30.0
         limits = self.grid.knots[[0, -1]] + step * reach * [-1, 1]
         return self.grid.between(max(lower, limits[0]), min(upper, limits[1]))
 
@@ -202,6 +208,14 @@ class Fit:
             middles, radii = near[np.arange(dips.size), zoomed.argmin(axis=1)], radii / 16
             lowest = zoomed.min(initial=lowest)
         return bool(lowest > self.point.doubt + self.point.rounding)
+
+
+def first_step(constraints: Constraints, grid: Grid, coefficients: Array) -> Step:
+    """The Newton step from a fit to some of the constraints, with 0 for the other coefficients."""
+    fit = Problem(constraints, grid).at(coefficients)
+    if fit.leaks:
+        fit = Problem(constraints, fit.wider_grid()).at(coefficients)
+    return fit.problem.dual.step(fit.point)
 
 
 def settle(fit: Fit, safe: Sequence[Array], rounds: int, max_steps: int) -> tuple[Fit, bool]:

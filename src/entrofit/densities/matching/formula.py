@@ -98,7 +98,7 @@ def misfits(density: Density, constraints: Constraints) -> Array:
     means = terms.sum(axis=1)
     own = np.where(np.isinf(means), means, means / slack)
     if constraints.plain is None:
-        return own
+        return np.asarray(own)
     plain = misfits(density, constraints.plain)
     return np.where(np.abs(plain) > np.maximum(np.abs(own), 1), plain, own)
 

@@ -1,7 +1,7 @@
 """Constraints, and a first grid, from the values of given moments."""
 
-from dataclasses import replace
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
-from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.density import Density
+from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.densities.matching.features import (
     Linear,
     LogRatio,
@@ -79,6 +79,16 @@ def to_working_precision(table_fit: Callable[[float], TableFit]) -> Density:
         except (ConvergenceError, InfeasibleError) as error:
             failures.append(error)
     raise next((error for error in failures if type(error) is InfeasibleError), failures[0])
+
+
+def fit_constraints(constraints: Constraints, grid: Grid) -> Density:
+    """The density with these moments, whose noise is their rounding."""
+
+    def table_fit(precision: float) -> TableFit:
+        noise = constraints.noise * (precision / PRECISION)
+        return TableFit(replace(constraints, noise=noise), grid)
+
+    return to_working_precision(table_fit)
 
 
 def fit_moment_table(table: Values, support: tuple[float, float]) -> Density:

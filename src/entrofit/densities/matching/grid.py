@@ -11,13 +11,12 @@ from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
 from entrofit.densities.matching.features import Prior, Variable
 
-PANEL_NODES = 12
-_NODES, _WEIGHTS = leggauss(PANEL_NODES)
+_PANEL_NODES = 12
+_NODES, _WEIGHTS = leggauss(_PANEL_NODES)
 # About one standard deviation wide in the middle, and half as wide again at each step outward.
 _KNOTS = 2.5 * np.sinh(0.4 * np.arange(-75, 76))
 _FIRST_REACH = 10.0
 _SCOUT_STEPS = 0.03 * 1.45 ** np.arange(36)
-SCOUTS = _SCOUT_STEPS.size
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Grid:
 
     @property
     def size(self) -> int:
-        return (self.knots.size - 1) * PANEL_NODES
+        return (self.knots.size - 1) * _PANEL_NODES
 
     @cached_property
     def _rule(self) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entrofit.core.arrays import Array
-from entrofit.densities.matching.fit import MOST_ROUNDING, Constraints, Fit, Problem, settle
+from entrofit.densities.matching.fit import Constraints, Fit, Problem, settle
 from entrofit.densities.matching.transform import TransformCurve
 
 _RATIO, _MOST_RUNGS = 1.3, 96
@@ -44,7 +44,7 @@ def climb(curve: TransformCurve) -> Climb:
         blurred = Constraints(exact.basis, exact.noise + np.diag(blur * spreads[::stride]))
         fit, settled = settle(Problem(blurred, grid).solve(starts, _STEPS), starts, _ROUNDS, _STEPS)
         misses += not settled
-        if misses == _MOST_MISSES or not fit.point.rounding < MOST_ROUNDING:
+        if misses == _MOST_MISSES or not fit.is_smooth:
             return Climb(fits, settled)
         if not settled:
             continue

@@ -5,13 +5,15 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.newton import Status
 from entrofit.densities.matching.curve import Curve, MomentCurve
-from entrofit.densities.matching.fit import MOST_ROUNDING, Fit, Problem, settle
+from entrofit.densities.matching.fit import Fit, Problem, first_step, settle
 from entrofit.densities.matching.grid import Grid
 
 _STEPS, _WIDENINGS, _ROUNDS = 25, 5, 8
 # Exponents are searched evenly within this many of the curve's units from 0, by ratios beyond.
 _EVEN_RANGE = 0.5
 _PROBES = 11
+SCREENING = 1e-11
+"""The Newton decrement that is negligible while sets of exponents are only compared."""
 
 
 def spacing(size: int) -> float:
@@ -44,10 +46,6 @@ class Nested:
         ends = self._unit * np.sinh([lower, upper])
         return self.places(np.array([self._reach(end) for end in ends]))
 
-    @property
-    def has_open_top(self) -> bool:
-        return self.grid.axis.upper == np.inf
-
     def allows(self, exponents: Array) -> bool:
         rising = bool((np.diff(exponents) > 0).all())
         return rising and all(self._reach(end) == end for end in exponents[[0, -1]])
@@ -57,20 +55,20 @@ class Nested:
         steps = spacing(places.size) * np.arange(places.size)
         places = np.maximum.accumulate(places - steps) + steps
         lower, upper = self.limits(places[0] - steps[-1], places[-1])
-        return np.maximum(np.minimum(places, upper - steps[::-1]), lower + steps / 100)
+        places = np.minimum(places, upper - steps[::-1])
+        return np.asarray(np.maximum(places, lower + steps / 100))
 
     def unexplained(self, fit: Fit) -> float:
         """The entropy that further moments could take off, by one Newton step on many at once."""
-        places = self.places(fit.exponents)
+        # Whole places, so that calls share their values of the curve.
+        places = self.places(fit.exponents).round()
         ends = self.exponents(self.limits(min(places[0], 0) - 3, max(places[-1], 0) + 3))
         # Half way to where the curve ends, a feature still has a variance.
-        probes = self.exponents(np.linspace(*self.places(0.45 * ends), _PROBES))
+        lower, upper = self.places(0.45 * ends)
+        probes = self.exponents(np.linspace(lower, upper, _PROBES))
         constraints = self.curve.constraints(np.append(fit.exponents, probes))
-        padded = np.append(fit.coefficients, np.zeros(_PROBES))
-        wide = Problem(constraints, fit.grid).at(padded)
-        if wide.leaks:
-            wide = Problem(constraints, wide.covering_grid()).at(padded)
-        return float(np.fmin(abs(wide.problem.dual.step(wide.point).decrement) / 2, np.inf))
+        step = first_step(constraints, fit.grid, np.append(fit.coefficients, np.zeros(_PROBES)))
+        return float(np.fmin(np.abs(step.decrement) / 2, np.inf))
 
     def fit(self, exponents: Array, near: Fit | None, negligible: float = 0.0) -> Fit | None:
         """The fit with these exponents, started from a similar one. None if it has no maximum."""
@@ -81,9 +79,7 @@ class Nested:
             return None
         fit = self._solve(problem, near)
         for _ in range(_WIDENINGS):
-            if fit.status != Status.CONVERGED or not fit.point.rounding < MOST_ROUNDING:
-                break
-            if fit.revives:
+            if fit.status != Status.CONVERGED or not fit.is_smooth or fit.revives:
                 break
             if not fit.leaks:
                 return fit
@@ -108,7 +104,7 @@ class Nested:
         """The exact fit with the same exponents, on a grid that is known to resolve it."""
         problem = Problem(fit.problem.constraints, fit.covering_grid())
         fit, settled = settle(problem.solve([fit.coefficients], _STEPS), [], _ROUNDS, _STEPS)
-        return fit if settled and fit.point.rounding < MOST_ROUNDING else None
+        return fit if settled and fit.is_smooth else None
 
 
 class SingleLoop(Nested):

@@ -4,7 +4,8 @@ import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.densities.matching.fit import Fit
-from entrofit.densities.matching.objective import Nested, spacing
+from entrofit.densities.matching.objective import SCREENING, Nested, spacing
+from entrofit.densities.matching.search import ranked
 
 _TRIALS = 250
 # How far beyond the exponents of the fit before a trial may lie, in places.
@@ -43,8 +44,9 @@ def _range(objective: Nested, best: Fit | None) -> Array:
 def _draws(
     objective: Nested, size: int, best: Fit | None, rng: np.random.Generator, count: int
 ) -> list[Fit]:
-    near, fits = best if size > 2 else None, []
-    for places in rng.uniform(*_range(objective, best), (count, size)):
+    near, fits = best if size > 2 else None, list[Fit]()
+    lower, upper = _range(objective, best)
+    for places in rng.uniform(lower, upper, (count, size)):
         if fit := _fit(objective, places, near):
             fits = _best([fit, *fits])
             near = fits[0]
@@ -54,8 +56,8 @@ def _draws(
 def _fit(objective: Nested, places: Array, near: Fit | None) -> Fit | None:
     places = np.sort(places)
     apart = (np.diff(places) >= spacing(places.size)).all()
-    return objective.fit(objective.exponents(places), near, 1e-11) if apart else None
+    return objective.fit(objective.exponents(places), near, SCREENING) if apart else None
 
 
 def _best(fits: list[Fit]) -> list[Fit]:
-    return sorted(fits, key=lambda fit: fit.entropy)[:_KEPT]
+    return ranked(fits)[:_KEPT]

@@ -5,6 +5,7 @@ moment at fault, and is how the theorems of existence are stated.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,13 +14,21 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.density import Density
 from entrofit.core.errors import ConvergenceError, InfeasibleError, NoMaximumError
-from entrofit.densities.matching.fit import MOST_ROUNDING, Constraints, Fit, Problem, settle
+from entrofit.densities.matching.features import OpenEnd
+from entrofit.densities.matching.fit import (
+    Constraints,
+    Fit,
+    Problem,
+    first_step,
+    settle,
+)
 from entrofit.densities.matching.formula import misfits, verified
 from entrofit.densities.matching.grid import Grid
 
 _ROUNDS, _STEPS = 60, 80
 # So far below the entropy of the fit before it, a density is a few spikes.
 _SPIKE_NATS = 7.0
+_WORTH_SOLVING = 1e-6  # nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +65,14 @@ class TableFit:
         fault = self._fault(spans[-1])
         if fault is None:
             return self._finish(spans)
-        longest = next(
-            (count for count in range(len(spans) - 1, 0, -1) if not self._fault(spans[count - 1])),
-            0,
-        )
-        remedy = "Add a higher even order" if not self.grid.axis.rate else "Add a further order"
+        while spans and self._fault(spans[-1]):
+            spans.pop()
+        further = "a further order" if self.grid.axis.rate else "a higher even order"
+        fallback = f" This error's .fallback matches the first {len(spans)}." if spans else ""
         raise NoMaximumError(
-            f"These moments are possible, but no density has the highest entropy: {fault}. "
-            f"{remedy}, give a bounded support"
-            + (f", or use this error's .fallback, which matches {longest}." if longest else "."),
-            self._finish(spans[:longest]) if longest else None,
+            f"No density with these moments has the highest entropy: {fault}. "
+            f"Add {further}, or give a support with finite ends.{fallback}",
+            self._finish(spans) if spans else None,
         )
 
     def _leading_spans(self) -> list[range]:
@@ -95,15 +102,25 @@ class TableFit:
         for end in basis.open_ends(axis):
             top = basis.exponents[end.feature] > 0
             shorter = self._optimum(span[:-1] if top else span[1:])
-            if shorter is not None:
-                misfit = self._misfits(shorter, span)
-                skipped = range(shorter.used.stop, span[-1]) if top else span[1:]
-                skipped = skipped if top else range(span[1], shorter.used.start)
-                level = all(abs(misfit[index - span.start]) <= 1 for index in skipped)
-                # The outermost multiplier can only lower its moment, never raise it.
-                if level and end.sign * misfit[end.feature] <= 1:
-                    return shorter
+            if shorter is None:
+                continue
+            misfit = self._misfits(shorter, span)
+            skipped = range(shorter.used.stop, span[-1]) if top else range(span[1], shorter.used[0])
+            level = all(abs(misfit[index - span.start]) <= 1 for index in skipped)
+            # The outermost multiplier can only lower its moment, never raise it.
+            if level and end.sign * misfit[end.feature] < -1:
+                return shorter
+            if level and abs(misfit[end.feature]) <= 1:
+                return self._closer(shorter, span, end)
         return self._solve(span)
+
+    def _closer(self, shorter: _Optimum, span: range, end: OpenEnd) -> _Optimum:
+        """The shorter fit meets every moment. But for a narrow density, last digits matter."""
+        step = first_step(self._part(span), shorter.fit.grid, shorter.coefficients(span))
+        if step.decrement > _WORTH_SOLVING and end.sign * step.direction[end.feature] > 0:
+            with suppress(ConvergenceError, InfeasibleError):
+                return self._solve(span)
+        return shorter
 
     def _misfits(self, optimum: _Optimum, span: range) -> Array:
         return misfits(optimum.density, self._part(span))
@@ -112,24 +129,20 @@ class TableFit:
         """Why these moments have no maximum, or None if they have one."""
         optimum, axis = self._optimum(span), self.grid.axis
         if optimum is None:
-            return (
-                f"{self._named(span[-1])} does not hold the tail back, so the entropy has no limit"
-            )
+            return f"{self._named(span[-1])} cannot hold the tail back"
         if optimum.used == span:
             return None
         misses = zip(span, np.abs(self._misfits(optimum, span)), strict=True)
         missed = [index for index, miss in misses if miss > 1 and index not in optimum.used]
         if not missed:
             return None
-        odd = not self.constraints.part(slice(missed[-1] + 1)).basis.can_decay(axis)
-        if odd and not axis.rate:
-            return f"{self._named(missed[-1])} is odd, and an odd power cannot hold both tails back"
+        if not axis.rate and self.constraints.basis.exponents[missed[-1]] % 2:
+            return f"{self._named(missed[-1])} cannot hold both tails back, as its order is odd"
         return f"{self._named(missed[-1])} asks for a heavier tail than the fit without it has"
 
     def _solve(self, span: range) -> _Optimum:
-        newest = span.start if self.constraints.basis.exponents[span.start] < 0 else span[-1]
-        newest = span[-1] if len(span) == 1 else newest
-        before = self._optimum(span[1:] if newest == span.start else span[:-1])
+        newest = span[0] if self.constraints.basis.exponents[span[0]] < 0 else span[-1]
+        before = self._optimum(span[1:] if newest == span[0] else span[:-1])
         grid = self.grid
         if before is not None:
             grid = grid.between(*before.fit.covering_grid().knots[[0, -1]])
@@ -137,7 +150,7 @@ class TableFit:
         safe = [Problem(constraints, self.grid).bell(), np.zeros(len(span))]
         safe += [] if before is None else [before.coefficients(span)]
         fit, settled = settle(Problem(constraints, grid).solve(safe, _STEPS), safe, _ROUNDS, _STEPS)
-        if settled and fit.point.rounding < MOST_ROUNDING:
+        if settled and fit.is_smooth:
             return _Optimum(fit.polished(), span)
         raise self._failure(fit, newest, before)
 
@@ -157,7 +170,7 @@ class TableFit:
             )
         return ConvergenceError(
             f"The fit did not converge once {name} was added. "
-            "Leave it and those after it out, give a narrower support, or give errors for the values."
+            "Leave out that one and those after it, give a narrower support, or give errors."
         )
 
     def _finish(self, spans: list[range]) -> Density:
@@ -173,5 +186,6 @@ class TableFit:
 def _gap(path: dict[int, float]) -> float:
     """What the later half of the moments gained: about what all further ones could."""
     last = max(path)
-    earlier = [count for count in path if count <= min(last // 2, last - 2) or count == 1 < last]
+    # At least two back, since an odd moment of a symmetric density gains nothing.
+    earlier = [count for count in path if count <= min(last // 2, last - 2)]
     return max(path[max(earlier)] - path[last], 0.0) if earlier else np.inf

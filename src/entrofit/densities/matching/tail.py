@@ -3,27 +3,50 @@
 Any positive exponent ends a power law, so a plain fit of such a density is soon far too light.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from entrofit.core.arrays import Array
+from entrofit.core.errors import ConvergenceError
 from entrofit.densities.matching.curve import MomentCurve
 from entrofit.densities.matching.features import Prior
+from entrofit.densities.matching.gradient_search import gradient_search
+from entrofit.densities.matching.objective import Nested
+from entrofit.densities.matching.search import Found, grow
 
 # Limits on the prior's powers, in the curve's units. Beyond them its shape hardly changes.
 _GENTLEST, _STEEPEST = 0.02, 100.0
+_DOUBTFUL_GAP = 1e-7  # nats
 
 
-def power_tail_prior(curve: MomentCurve) -> Prior | None:
-    """The generalized beta of the second kind whose curve is closest, or None without a pole.
+def with_power_tail(plain: Found, curve: MomentCurve) -> Found:
+    """The search again with the prior, if there is a power tail and the prior does better."""
+    pole = not plain.is_exact and _ends_in_pole(*curve.explored(1))
+    if not (pole or plain.gap > _DOUBTFUL_GAP):
+        return plain
+    prior, worst = _closest_prior(curve)
+    # A curve that is cut short of its pole still gives itself away if the prior is exact.
+    if not (pole or worst < 1e-8):
+        return plain
+    # Up to half the tail's power, a feature has a variance.
+    objective = Nested(curve, replace(plain.objective.grid, prior=prior), prior.fall / 2)
+    try:
+        tailed = grow(objective, gradient_search, None)
+    except ConvergenceError:
+        return plain
+    return min(plain, tailed, key=lambda found: found.unexplained)
+
+
+def _closest_prior(curve: MomentCurve) -> tuple[Prior, float]:
+    """The generalized beta of the second kind with the closest curve, and its worst misfit.
 
     That family holds the Burr, Dagum, Lomax, log-logistic and F distributions.
     """
-    (below, logs_below), (above, logs_above) = curve.explored(-1), curve.explored(1)
-    if not _ends_in_pole(above, logs_above):
-        return None
     from scipy.optimize import least_squares
     from scipy.special import gammaln
 
+    (below, logs_below), (above, logs_above) = curve.explored(-1), curve.explored(1)
     orders, logs = np.append(below, above), np.append(logs_below, logs_above)
 
     def prior(guess: Array) -> Prior:
@@ -39,7 +62,7 @@ def power_tail_prior(curve: MomentCurve) -> Prior | None:
     lowest, highest = np.log([1e-4, 1e-4, _GENTLEST]), np.log([_STEEPEST] * 3)
     limits = np.append(lowest, -50), np.append(highest, 50)
     found = least_squares(misfit, [-2, -3, 0, 0], bounds=limits, xtol=1e-14, ftol=1e-12, gtol=1e-14)
-    return prior(found.x)
+    return prior(found.x), float(np.abs(found.fun).max())
 
 
 def _ends_in_pole(orders: Array, logs: Array) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from math import inf, log, nan
+from math import floor, inf, log, log10, nan
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
 from entrofit.core.errors import InfeasibleError
-from entrofit.densities.matching.dual import EPSILON
 from entrofit.densities.matching.features import Decays, Prior
 from entrofit.densities.matching.fit import Constraints
 from entrofit.densities.matching.grid import Grid
@@ -22,6 +21,11 @@ _FALL = 2.0
 # In scales. It keeps every moment finite, and is too far out to touch a quantile.
 _CUTOFF = 1e5
 _HALF_DECADE = 10**0.5
+_ROUNDED = 1e-11
+# Noise is the scatter of a few close values about a polynomial.
+_STEPS = np.linspace(-1, 1, 14)
+_SMOOTH = np.polynomial.chebyshev.chebvander(_STEPS, 7)
+_TO_SCATTER = np.eye(_STEPS.size) - _SMOOTH @ np.linalg.pinv(_SMOOTH)
 
 
 def decay_grid(scale: float, width: float, rise: float = 1.0, fall: float | None = None) -> Grid:
@@ -42,18 +46,13 @@ class TransformCurve:
     def __init__(self, function: Callable[[float], Any], atom: float | None):
         self._probe = Probe(function)
         start = self._start()
-        self.atom, last = self._limit(start)
-        if atom is not None:
-            if atom > last + 1e-6:
-                raise InfeasibleError(
-                    f"atom is {atom:g}, but the transform falls to {last:g}, and it can never lie "
-                    "below P(X = 0). Leave atom out to take the transform's own limit."
-                )
-            self.atom = min(atom, last)
+        self.atom = self._agreed_atom(atom, *self._limit(start))
         self._half = half = self._half_point(start)
-        self._noise = self._measure_noise()
+        self._noises: dict[int, float] = {}
+        if np.isnan(self._noise(0)):
+            raise self._probe.complaint(f"The transform fails near s = {half:g}.")
         bend = log(max(self(2 * half), 1e-300)) - 2 * log(self(half))
-        if not bend > 100 * self._noise:
+        if not bend > 100 * self._noise(0):
             raise InfeasibleError(
                 "This is not the transform of a density, whose logarithm is strictly convex. "
                 "Check that the function returns E[exp(-s X)], and that X is not a constant."
@@ -62,7 +61,7 @@ class TransformCurve:
         self.unit = half / log(2) / self.width
 
     def __call__(self, point: float) -> float:
-        return (self._probe(point) - self.atom) / (1 - self.atom)
+        return (self._probe(point) - self.atom) / (1 - self.atom) if point > 0 else nan
 
     def _start(self) -> float:
         """A point so small that the transform is 1 to a few digits."""
@@ -76,14 +75,13 @@ class TransformCurve:
 
     def _limit(self, point: float) -> tuple[float, float]:
         """The transform's limit, and its last value while it still falls."""
-        values = [1.0] * 3
-        while (
-            point < 1e300 and 0 <= (value := self._probe(point)) <= max(values[-1], 1 - 1e-6) + 2e-6
-        ):
-            if value > values[-1] * (1 + 1e-6) + 1e-15:
+        values = [self._probe(point)] * 3
+        while point < 1e300:
+            point *= 10
+            value = self._probe(point)
+            if not 0 <= value <= values[-1] * (1 + 1e-6) + 1e-15:
                 break
             values.append(min(value, values[-1]))
-            point *= 10
             if values[-3] < 1 - 1e-9 and values[-3] - value <= 1e-14 * value:
                 return values[-1], values[-1]
         first, second, last = values[-3:]
@@ -96,6 +94,17 @@ class TransformCurve:
         ratio = (second - last) / (first - second) if first > second else 0.0
         limit = last - (second - last) * ratio / (1 - ratio) if ratio < 1 else 0.0
         return limit if limit > last / 2 else 0.0, last
+
+    @staticmethod
+    def _agreed_atom(atom: float | None, limit: float, last: float) -> float:
+        if atom is None or abs(atom - limit) <= 0.01 * limit:
+            return limit
+        if atom > last + 1e-6 or (limit == last and atom < limit - 1e-6):
+            raise InfeasibleError(
+                f"atom is {atom:g}, but the transform falls to {last:g}, and its limit is "
+                "P(X = 0). Leave atom out to take that limit."
+            )
+        return limit if limit == last else min(atom, last)
 
     def _half_point(self, lower: float) -> float:
         """Where the transform is ½."""
@@ -112,22 +121,22 @@ class TransformCurve:
             )
         return lower
 
-    def _measure_noise(self) -> float:
-        """The relative noise in the function's values."""
-        steps = np.linspace(-1, 1, 14)
-        values = np.array([self._probe(self._half * (1 + 0.02 * step)) for step in steps])
-        if not np.isfinite(values).all():
-            raise self._probe.complaint(f"The transform fails near s = {self._half:g}.")
-        changes = values / values[0] - 1
-        return noise_of(changes - np.polynomial.Chebyshev.fit(steps, changes, 7)(steps)) / 2
+    def _noise(self, decade: int) -> float:
+        """The relative noise so many decades from the half point. Formulas often cancel near 0."""
+        if decade not in self._noises:
+            points = self._half * 10.0**decade * (1 + 0.02 * _STEPS)
+            values = np.array([self._probe(point) for point in points.tolist()])
+            self._noises[decade] = noise_of(_TO_SCATTER @ np.log(values / values[0])) / 2
+        return self._noises[decade]
 
     def _error(self, point: float) -> float:
-        value = self._probe(point)
-        if not value > 0:
+        if not (point > 0 and (value := self._probe(point)) > 0):
             return nan
-        # A function that is rounded to so many decimals does not get better as it falls.
-        floor = self._noise * (self._noise > 1e4 * EPSILON)
-        return (floor + self._noise * value * max(1, -log(value))) / (1 - self.atom)
+        decade = floor(log10(point / self._half))
+        noise = np.fmax.reduce([self._noise(0), self._noise(decade), self._noise(decade + 1)])
+        # Values that are rounded to so many decimals do not get better as they fall.
+        rounding = self._noise(0) if self._noise(0) > _ROUNDED else 0.0
+        return float(rounding + noise * value) / (1 - self.atom)
 
     def spread(self, point: float) -> float:
         """The standard deviation of `exp(-s X)` over its mean."""
@@ -136,13 +145,13 @@ class TransformCurve:
     @cached_property
     def _toward_zero(self) -> tuple[float, float | None]:
         """The smallest point of use, and the power of the tail if it has one below 3."""
-        point, cubes = self._half, []
+        point, cubes = self._half, list[float]()
         while len(cubes) < 40:
             cube = 1 - 3 * self(point) + 3 * self(2 * point) - self(3 * point)  # E(1 - e^-sX)³
             if not cube > 3e4 * self._error(point):
                 break
             point, cubes = point / _HALF_DECADE, [*cubes, cube]
-        return point, _steady_power(cubes, below=2.9)
+        return min(point, self._half / 100), _steady_power(cubes, below=2.9)
 
     @cached_property
     def _toward_infinity(self) -> tuple[float, float | None]:
