@@ -5,6 +5,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import entrofit as ef
 
@@ -35,6 +36,16 @@ def test_no_groups_and_pandas_groups():
     frame = pd.DataFrame({"site": list("aab"), "items": [1, 2, 4]})
     assert ef.fit_groups(sum, frame.groupby("site")["items"]) == {"a": 3, "b": 4}
     assert ef.fit_groups(len, frame.groupby("site")) == {"a": 2, "b": 1}
+
+
+def test_many_groups_run_on_one_blas_thread_and_leave_the_setting_alone():
+    def threads(_):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = threads(None)
+        assert ef.fit_groups(threads, dict.fromkeys(range(20)))[0] <= {1}
+        assert threads(None) == before
 
 
 def test_repeated_keys_are_refused():

@@ -2,17 +2,18 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import joblib
+from threadpoolctl import threadpool_limits
 
 Key = TypeVar("Key")
 Data = TypeVar("Data")
 Fit = TypeVar("Fit")
 
 # Batches hide the cost of a task. Many small ones keep every worker busy to the end.
-_BATCHES_PER_WORKER, _LARGEST_BATCH = 16, 64
+_BATCHES_PER_WORKER, _LARGEST_BATCH = 16, 100
 # What joblib and Dask raise when a task takes its process down. Dask may not be installed.
 _DEATHS = ("TerminatedWorkerError", "KilledWorker")
 # Finding one fatal group takes about ten restarts. After this many, the cause is not one group.
@@ -99,11 +100,13 @@ def _fit_batch(
     fit: Callable[[Any], Any], items: list[tuple[int, Any]], remote: bool
 ) -> dict[int, Any]:
     results = {}
-    for index, data in items:
-        try:
-            results[index] = fit(data)
-        except Exception as error:
-            results[index] = _portable(error) if remote else error
+    # BLAS's threads only slow many small fits. joblib and Dask limit them in their own workers.
+    with threadpool_limits(1, "blas") if len(items) > 1 and not remote else nullcontext():
+        for index, data in items:
+            try:
+                results[index] = fit(data)
+            except Exception as error:
+                results[index] = _portable(error) if remote else error
     return results
 
 

@@ -82,6 +82,7 @@ _DTYPES = frozenset(
 )
 # scikit-learn's settings for routing arguments through a pipeline: no part of the fit.
 _UNSAVED = ("_metadata_request",)
+_OTHER_FUNCTION = "model is not that function: it gives other outputs."
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,11 @@ def save(
 
     Examples
     --------
-    >>> import entrofit as ef
-    >>> path = getfixture("tmp_path") / "wait.json"
+    >>> import tempfile, entrofit as ef
     >>> wait = ef.from_sample([3.1, 4.7, 2.2, 9.0, 5.5, 1.4, 6.3])
-    >>> ef.save(wait, path)
-    >>> ef.load(path).median() == wait.median()
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ef.save(wait, f"{folder}/wait.json")
+    ...     ef.load(f"{folder}/wait.json").median() == wait.median()
     True
     """
     _check_fit(fit)
@@ -150,24 +151,20 @@ def read(path: str | os.PathLike[str], *, model: Callable[..., Any] | None = Non
         decoder = _Decoder(model)
         saved = Saved(decoder.value(content["fit"]), dict(decoder.value(content["metadata"])))
         _check_fit(saved.fit)
+        curves = [one for one in _each(saved.fit) if hasattr(one, "has_fitted_model")]
+        same_function = model is None or all(one.has_fitted_model() for one in curves)
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {str(error)[:200]}") from None
-    if decoder.functions:
-        _check_function(saved.fit, model, f"{path} was fitted with {decoder.functions[0]!r}")
+    if decoder.functions and (model is None or not same_function):
+        raise ValueError(
+            f"{path} was fitted with {decoder.functions[0]!r}, and a file holds no code. "
+            + ("In Python, pass it: load(path, model=...)." if same_function else _OTHER_FUNCTION)
+        )
     return saved
 
 
 def _each(fit: Any) -> Iterable[Any]:
     return fit.values() if isinstance(fit, Mapping) else [fit]
-
-
-def _check_function(fit: Any, model: Callable[..., Any] | None, origin: str) -> None:
-    if model is None:
-        raise ValueError(
-            f"{origin}, and a file holds no code. In Python, pass it: load(path, model=...)."
-        )
-    if not all(one.has_fitted_model() for one in _each(fit) if hasattr(one, "has_fitted_model")):
-        raise ValueError(f"{origin}. model is not that function: it gives other outputs.")
 
 
 def _check_fit(fit: Any) -> None:

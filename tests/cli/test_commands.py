@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import entrofit as ef
-from entrofit.cli.commands import entrofit
+from entrofit.cli.commands import program
 from entrofit.cli.text import figure
 
 NILE = "density nile.csv --column volume"
@@ -117,6 +117,7 @@ FILES = {
     "flat.csv": "x\n1\n1\n1\n1\n",
     "twice.csv": "order,value\n1,0.5\n1,0.4\n",
     "wrong.csv": "order,value\n1,0.5\n2,0.2\n",
+    "wide.csv": "order,value\n1,1\n2,3\n",
     "holes.csv": "x,y\n1,\n,2\n3,\n",
 }
 
@@ -126,7 +127,7 @@ FILES = {
     [
         ("density absent.csv", "absent.csv: No such file"),
         ("density nile.csv", 'Name one with --column: "year", "volume"'),
-        ("density flat.csv", "All values"),
+        ("density flat.csv", 'All values of "x"'),
         (f"{NILE} --quantile 99", "--quantile"),
         (f"{NILE} --exceed nan", "finite numbers"),
         (f"{NILE} --support 5 1", "must lie below"),
@@ -144,7 +145,8 @@ FILES = {
         (f"{LONGLEY} --bound gnp 1 0", "LO, then HI"),
         ("identify gap.csv --input u --output y --memory 0", 'Row 3, column "y" has no value'),
         ("moments twice.csv --support 0 1", "Rows 2 and 3 both have order 1"),
-        ("moments wrong.csv --support 0 1", "moment"),
+        ("moments wrong.csv --support 0 1", "add a column `error`"),
+        ("moments wide.csv --support 0 inf", "keep only the orders 1"),
         ("laplace moments.csv", 'no column "s"'),
     ],
 )
@@ -154,7 +156,7 @@ def test_bad_input_gets_one_line(run, command, cause):
     assert cause in run(command).cause
 
 
-@pytest.mark.parametrize("name", entrofit.commands)
+@pytest.mark.parametrize("name", program.commands)
 def test_the_examples_in_the_help_run(run, name):
     examples = re.findall(r"^ +entrofit (.*)", run(f"{name} --help").out, re.MULTILINE)
     assert examples

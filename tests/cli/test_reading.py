@@ -60,6 +60,7 @@ ALIKE = {
     "two header rows": "Details,Values,\n" + CLEAN,
     "semicolons in names": CLEAN.replace("A,", "A;a,").replace("B,", "B;b,").replace("C,", "C;c,"),
     "a note of two lines": CLEAN.replace("B,", '"upper, weir\nsince 1990",'),
+    "prose with figures": CLEAN.replace("B,", '"On May 2, 2010, at 9, it rose.\nIt fell.",'),
     "an index with no name": ",flow,rain\n0,1120.5,3.25\n1,-1160.25,0.5\n2,963.125,12",
     "a company called Total": CLEAN.replace("B,", "Total,"),
     "workbook": workbook(

@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 import entrofit as ef
-from entrofit.cli.commands import entrofit
+from entrofit.cli.commands import program
 from entrofit.cli.text import tell
 
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            entrofit.main(arguments, "entrofit", standalone_mode=False, obj=arguments)
+            program.main(arguments, "entrofit", standalone_mode=False, obj=arguments)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)

@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work when it runs, so that help is instant."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 _PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
-_OUTPUT = click.Path(dir_okay=False, writable=True)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -65,9 +66,7 @@ _questions = _together(
         multiple=True,
     ),
 )
-_noise = _option(
-    "--noise", "C", "The noise lies within ±C. [chosen from the data]", type=click.FloatRange(0)
-)
+_noise = _option("--noise", "C", "The noise lies within ±C. [chosen from the data]", type=float)
 
 
 def _example(*lines: str, repeats: bool = True) -> str:
@@ -84,14 +83,14 @@ def _example(*lines: str, repeats: bool = True) -> str:
     ),
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
-def entrofit() -> None:
+def program() -> None:
     """Maximum-entropy densities and regression models for small data.
 
     Each command reads a FILE: CSV, TSV, xlsx, or - for standard input.
     """
 
 
-@entrofit.command(
+@program.command(
     epilog=_example("entrofit density examples/nile.csv --column volume --quantile 0.99")
 )
 @_option("--column", "NAME", "The values. [the only column of numbers]")
@@ -107,7 +106,7 @@ def density(**options: Any) -> None:
     run.fit(densities.SampleTask, options)
 
 
-@entrofit.command(epilog=_example("entrofit moments examples/moments.csv --support 0 1"))
+@program.command(epilog=_example("entrofit moments examples/moments.csv --support 0 1"))
 @_option("--support", "LO HI", "The range, such as 0 inf.", type=(float, float), required=True)
 @_questions
 @_fitting
@@ -122,7 +121,7 @@ def moments(**options: Any) -> None:
     run.fit(densities.MomentsTask, options)
 
 
-@entrofit.command(epilog=_example("entrofit laplace examples/laplace.csv --atom 0.049787068368"))
+@program.command(epilog=_example("entrofit laplace examples/laplace.csv --atom 0.049787068368"))
 @_option("--atom", "P", "The probability of exactly 0. [0]", type=click.FloatRange(0, 1))
 @_questions
 @_fitting
@@ -137,7 +136,7 @@ def laplace(**options: Any) -> None:
     run.fit(densities.LaplaceTask, options)
 
 
-@entrofit.command(
+@program.command(
     epilog=_example("entrofit regress examples/longley.csv --target employed --bound gnp 0 inf")
 )
 @_option("--target", "NAME", "The column to explain.", required=True)
@@ -159,7 +158,7 @@ def regress(**options: Any) -> None:
     run.fit(models.RegressionTask, options)
 
 
-@entrofit.command(
+@program.command(
     epilog=_example(
         "entrofit identify examples/heater.csv --input power --output temperature --memory 8",
         repeats=False,
@@ -183,7 +182,7 @@ def identify(**options: Any) -> None:
     run.fit(models.VolterraTask, options)
 
 
-@entrofit.command(
+@program.command(
     epilog=_example(
         "entrofit regress examples/longley.csv --target employed --save model.json",
         "entrofit predict model.json examples/longley.csv --keep year",
@@ -201,6 +200,6 @@ def predict(**options: Any) -> None:
     A model gives `prediction`, `lower` and `upper`; a density gives `pdf`, `cdf` and `sf`.
     Columns are matched by name.
     """
-    from entrofit.cli import prediction, run
+    from entrofit.cli import grid, prediction, run
 
-    run.build(prediction.Prediction, options).write(run.build(run.Source, options))
+    run.build(prediction.Prediction, options).write(run.build(grid.Source, options))

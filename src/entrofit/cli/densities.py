@@ -45,7 +45,8 @@ class _DensityTask(Task):
         return sorted(set(self.quantiles or _USUAL_QUANTILES))
 
     def fit(self, rows: Rows) -> Result:
-        density = self.density(rows)
+        with self.errors_reworded(rows):
+            density = self.density(rows)
         q, x, beyond = self._quantiles, sorted(set(self.exceeds)), sorted(set(self.tail_means))
         quantiles = self._answers(density, q, density.ppf, density.quantile_interval)
         chances = self._answers(density, x, density.sf, density.sf_interval)
@@ -140,6 +141,10 @@ class SampleTask(_DensityTask):
     def title(self) -> str:
         return f"Distribution of {self.variable}"
 
+    @property
+    def wording(self) -> dict[str, str]:
+        return {r'(?<!\S)x\b(?!")': quoted(self.variable)}
+
     def density(self, rows: Rows) -> ef.Density:
         x, *weights = rows.values.T
         if self.support is not None and self.support[0] < self.support[1]:
@@ -207,6 +212,13 @@ class _TableTask(_DensityTask):
     def inputs(self) -> Sequence[str]:
         return ()
 
+    @property
+    def wording(self) -> dict[str, str]:
+        return {
+            "give errors": "add a column `error`",
+            r"use this error's \.fallback, which matches": "keep only the orders",
+        }
+
     def _tables(self, rows: Rows) -> tuple[dict[float, float], dict[float, float] | None]:
         """The values, and their errors if there are any."""
         at, values, *errors = rows.values.T.tolist()
@@ -262,6 +274,10 @@ class LaplaceTask(_TableTask):
     @property
     def title(self) -> str:
         return "Distribution from its Laplace transform"
+
+    @property
+    def assumptions(self) -> list[str]:
+        return [f"The probability of exactly 0 is {self.atom or 0:g}.", *super().assumptions]
 
     def density(self, rows: Rows) -> ef.Density:
         table, errors = self._tables(rows)

@@ -15,6 +15,7 @@ import numpy as np
 
 from entrofit.cli.numbers import is_number
 from entrofit.core.arrays import Array
+from entrofit.core.files import read_until_past
 
 MOST_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
@@ -84,7 +85,7 @@ class Grid:
 def grids(source: Source) -> Iterator[Grid]:
     """Yield the sheets of a workbook, or a text under each likely separator, best first."""
     with sys.stdin.buffer if source.file == "-" else Path(source.file).open("rb") as file:
-        data = file.read(MOST_BYTES + 1)
+        data = read_until_past(file, MOST_BYTES)
     check_size(source, len(data), MOST_BYTES, "bytes")
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(
@@ -171,10 +172,11 @@ def _whole_rows(reader: Any) -> Iterator[list[str]]:
 
 def _holds_rows(cell: str, separator: str, width: int) -> bool:
     """Whether a cell's lines have the separators and the numbers of rows, unlike prose."""
-    lines = [line.split(separator) for line in cell.splitlines() if line]
-    separators = cell.count(separator)
-    enough = separators >= (width - 1) * max(len(lines) - 1, 1) if width else separators > 1
-    return enough and bool(re.search(r"[\r\n]", cell)) and any(map(is_number, chain(*lines)))
+    lines = [line.split(separator) for line in re.split(r"[\r\n]+", cell)]
+    whole_row = any(len(line) == width and any(map(is_number, line)) for line in lines[1:])
+    # Between two ditto marks in one column lie the end of one row and the start of the next.
+    two_parts = len(lines) == 2 and cell.count(separator) == width - 1 > 0
+    return whole_row or (two_parts and any(map(is_number, chain(*lines))))
 
 
 def _sheets(source: Source, data: bytes) -> Iterator[Grid]:

@@ -1,6 +1,5 @@
 """The commands `regress` and `identify`."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,14 +35,16 @@ class _ModelTask(Task):
         return self.names[1:]
 
     @property
+    def wording(self) -> dict[str, str]:
+        return {"noise_bounds": "--noise", "coef_bounds": "--bound"}
+
+    @property
     def _noise_bounds(self) -> float | str:
         return "auto" if self.noise is None else self.noise
 
     def fit(self, rows: Rows) -> Result:
-        try:
+        with self.errors_reworded(rows):
             model = self.model(rows)
-        except ValueError as error:
-            raise ValueError(_in_user_terms(str(error), rows.row_numbers)) from None
         names, intervals = model.coef_names_, model.coef_interval(self.level)
         around = model.intercept_interval(self.level).tolist()
         record = {
@@ -66,7 +67,7 @@ class _ModelTask(Task):
     def summary(self, result: Result) -> Summary:
         model, (intercept, *estimates) = result.fit, result.estimates
         summary: Summary = model.summary(self.level)
-        notes = [_in_user_terms(note, result.row_numbers) for note in summary.notes]
+        notes = [self.reworded(note, result.row_numbers) for note in summary.notes]
         shown = np.sort(np.argsort(-_clearness(estimates), kind="stable")[: self.most_shown])
         if len(shown) < len(estimates):
             notes.append(
@@ -110,16 +111,6 @@ def _clearness(estimates: Sequence[Estimate]) -> Array:
     """How far each estimate is from 0, in widths of its interval."""
     value, width = np.array([(one.value, one.upper - one.lower) for one in estimates]).T
     return np.asarray(np.divide(abs(value), width, np.zeros(value.size), where=width > 0))
-
-
-def _in_user_terms(message: str, row_numbers: Array) -> str:
-    """The library counts rows from 0 and names its parameters; a user has a file and options."""
-
-    def in_file(match: re.Match[str]) -> str:
-        return ": " + ", ".join(str(row_numbers[int(row)]) for row in match[1].split(", "))
-
-    message = re.sub(r", counted from 0: (\d+(?:, \d+)*)", in_file, message)
-    return message.replace("noise_bounds", "--noise").replace("coef_bounds", "--bound")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,19 +24,19 @@ _PICTURE_FORMATS = (".png", ".svg", ".pdf")
 class Destinations:
     as_json: bool
     as_csv: bool
-    save: str | None
-    report: str | None
-    plot: str | None
+    save: Path | None
+    report: Path | None
+    plot: Path | None
 
     def check(self, source: Path) -> None:
         """Refuse now what would fail, or destroy a file, after a long fit."""
         if self.as_json and self.as_csv:
             raise ValueError("Use --json or --csv, not both.")
-        if self.plot is not None and Path(self.plot).suffix.lower() not in _PICTURE_FORMATS:
+        if self.plot is not None and self.plot.suffix.lower() not in _PICTURE_FORMATS:
             raise ValueError(f"--plot needs a name that ends in {', '.join(_PICTURE_FORMATS)}.")
         taken = [source.resolve()]
         for name in filter(None, (self.save, self.report, self.plot)):
-            path = Path(name).resolve()
+            path = name.resolve()
             if path in taken:
                 raise ValueError(f"{name} is named twice, and would be overwritten.")
             if not path.parent.is_dir():
@@ -55,7 +55,7 @@ class Destinations:
         if self.plot:
             from entrofit.plots.panels import rendered
 
-            write_atomically(self.plot, rendered(outcome.panels(), Path(self.plot).suffix[1:]))
+            write_atomically(self.plot, rendered(outcome.panels(), self.plot.suffix[1:]))
             tell(f"Wrote the picture {self.plot}.")
         if self.as_json:
             print(json.dumps(_strict(outcome.record), indent=2, allow_nan=False))

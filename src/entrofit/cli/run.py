@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import entrofit as ef
-from entrofit.cli.grid import Source as Source
+from entrofit.cli.grid import Source
 from entrofit.cli.outcomes import ManyFits, OneFit, Outcome
 from entrofit.cli.output import Destinations
 from entrofit.cli.rows import Rows, places_by_key
@@ -96,15 +96,13 @@ def _notes(task: Task, sheet: Sheet, used: list[int], rows: Rows, keyless: Any) 
             f"Row {rows.row_numbers[keyless[0]]}, column {sheet.label(used[-1])} has no value. "
             + task.needs_every_row
         )
-    if left_out.all():
-        gaps = [*np.isnan(rows.values).sum(axis=0), len(keyless)]
-        raise ValueError(
-            f"Every row has a missing value: the column {sheet.label(used[np.argmax(gaps)])} lacks "
-            f"{max(gaps):,} of {len(rows):,}."
-        )
     if left_out.any():
-        which = rows.row_numbers[left_out]
-        notes.append(f"Left out {with_missing_values(which)}.")
+        gaps = [*np.isnan(rows.values).sum(axis=0), len(keyless)]
+        worst = f"the column {sheet.label(used[np.argmax(gaps)])} lacks {max(gaps):,}"
+        if left_out.all():
+            raise ValueError(f"Every row has a missing value: {worst} of {len(rows):,}.")
+        which = with_missing_values(rows.row_numbers[left_out])
+        notes.append(f"Left out {which}" + (f" ({worst})." if len(used) > 1 else "."))
     return notes
 
 

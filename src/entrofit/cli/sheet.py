@@ -110,7 +110,11 @@ class Sheet:
                 f"{self._cell(row, places[column])} is not a number"
                 + (f" with a decimal {MARK_NAMES[mark]}" if self.source.decimal else "")
                 + ". Correct it, or leave the cell empty if the value is missing."
-                + (" If the row holds units, remove it." if row == 0 else "")
+                + (
+                    " If the row holds units, remove it."
+                    if row == 0 and not words[1:].any()
+                    else ""
+                )
             )
         if mark == ",":
             self.notes.append("Numbers have a decimal comma.")
@@ -210,7 +214,8 @@ def _unnamed(source: Source, grid: Grid) -> Sheet:
     filled = {place for row in top for place, cell in enumerate(row) if cell}
     if len(filled) > 1:
         raise _NoTableError(
-            f"{source} has several columns but no header. Add a first row of column names."
+            f"{source} has several columns but no header. Add a first row of column names. "
+            "If the names are numbers, give one with --column."
         )
     # 1871,1120 may be two columns, unless some other row is like 12 or 3,05.
     if source.decimal is None and all(re.fullmatch(r"-?\d+,([1-9]\d*|0)", row[0]) for row in top):

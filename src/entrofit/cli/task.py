@@ -1,8 +1,10 @@
 """What every fitting command is: a choice of columns, a fit, and a description of its result."""
 
 import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -97,3 +99,25 @@ class Task(ABC):
 
     @abstractmethod
     def panels(self, result: Result) -> list["Panel"]: ...
+
+    @property
+    @abstractmethod
+    def wording(self) -> dict[str, str]:
+        """The library's names for things, as patterns, and what this command calls them."""
+
+    def reworded(self, message: str, row_numbers: Array) -> str:
+        """The library counts rows from 0 and names parameters; a user has a file and options."""
+
+        def in_file(match: re.Match[str]) -> str:
+            return ": " + ", ".join(str(row_numbers[int(row)]) for row in match[1].split(", "))
+
+        for pattern, words in self.wording.items():
+            message = words.join(re.split(pattern, message))
+        return re.sub(r", counted from 0: (\d+(?:, \d+)*)", in_file, message)
+
+    @contextmanager
+    def errors_reworded(self, rows: Rows) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(self.reworded(str(error), rows.row_numbers)) from None

@@ -1,8 +1,20 @@
-"""Writing a file so that it is never left half written."""
+"""Reading a file up to a limit, and writing one so that it is never left half written."""
 
+import io
 import os
 import shutil
 from pathlib import Path
+from typing import BinaryIO
+
+_BLOCK = 2**20
+
+
+def read_until_past(file: BinaryIO, limit: int) -> bytes:
+    """All of `file`, or just over `limit` bytes of it. `file.read(limit)` would reserve them all."""
+    content = io.BytesIO()
+    while content.tell() <= limit and (block := file.read(_BLOCK)):
+        content.write(block)
+    return content.getvalue()
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:

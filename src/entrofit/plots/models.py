@@ -109,9 +109,8 @@ class _Picture:
             floor, width = row + 0.3, (upper - lower) or 1.0
             if density.shape is None:
                 values, masses = np.array(density.atoms).T
-                ax.vlines(
-                    (values - lower) / width, floor, floor - 0.75 * masses / masses.max(), FIT
-                )
+                top = floor - 0.75 * masses / masses.max()
+                ax.vlines((values - lower) / width, floor, top, FIT, linewidth=8, alpha=0.4)
             else:
                 at = np.union1d(np.linspace(lower, upper, 100), density.ppf(np.arange(1, 50) / 50))
                 height = np.nan_to_num(density.pdf(at), posinf=0)
@@ -120,8 +119,8 @@ class _Picture:
             ax.hlines(floor, 0, 1, FAINT, linewidth=1, zorder=0)
             ax.vlines(np.flatnonzero(closed), floor, floor - 0.6, DATA, linewidth=1.5)
             ax.plot((value - lower) / width, floor, "o", color=ACCENT, markersize=4)
-            ax.text(-0.03, floor, _short(lower, 3), ha="right", fontsize=8, color=DATA)
-            ax.text(1.03, floor, _short(upper, 3), fontsize=8, color=DATA)
+            ax.text(-0.04, floor, _short(lower, 3), ha="right", fontsize=8, color=DATA)
+            ax.text(1.04, floor, _short(upper, 3), fontsize=8, color=DATA)
         ax.set(xlim=(-0.4, 1.35), xticks=[])
         self._name_rows(ax)
 

@@ -1,0 +1,181 @@
+"""Feed the table reader and `load` generated files, under a cap on memory and time.
+
+`python tests/fuzz.py KIND COUNT [SEED]`. It is a script, since a cap holds for a whole process.
+"""
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import random
+import re
+import sys
+import tempfile
+import warnings
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import entrofit as ef
+from entrofit.cli.grid import Source
+from entrofit.cli.sheet import read_sheet
+
+MOST_BYTES, MOST_SECONDS = 3 * 2**30, 10
+FIXTURES = Path(__file__).parent / "fixtures" / "version-1"
+PIECES = [*'",;\t\n\r\0 .-e9{}[]:<>&', "\ufeff", "NaN", "Total", "1e999", "9" * 400, "[" * 3000]
+VALUES = [None, True, -1, 10**30, 1e308, "", "os.system", "object", [], [[]], [10**6] * 3, {}]
+VALUES += [{"type": kind} for kind in ("array", "scipy", "Density", "function", "builtins.eval")]
+
+
+def spellings(rng, path):
+    """A known table, spelled at random, gives its own numbers or asks about the decimal mark."""
+    separator, mark = rng.choice([",.", ",.", ";,", ";,", ";.", "\t.", "\t,", ",,"])
+    digits, scale = rng.randint(0, 4), 10 ** rng.randint(0, 6)
+    names = rng.sample(
+        ["flow", "Débit (m³/s)", "a, b", "x;y", "T", "2024 total"], rng.randint(1, 4)
+    )
+    size = rng.randint(3, 30)
+    table = [[round(rng.uniform(-0.2, 1) * scale, digits) for _ in names] for _ in range(size)]
+    swap = str.maketrans(".,", ",.") if mark == "," else {}
+    form = rng.choice(["", "", "" if separator == mark else ","]) + f".{digits}f"
+    labels = rng.choice([None, ["A", "Saint-Rémy, bas", 'the "weir"', "31.01.2024", "p;q"]])
+    rows = [[*(["site"] if labels else []), *names]]
+    for row in table:
+        cells = [format(value, form).translate(swap) + rng.choice(["", "", " "]) for value in row]
+        rows += [[*([rng.choice(labels)] if labels else []), *cells]] + [[]] * (rng.random() < 0.1)
+    rows[:0] = rng.choice([[], [], [["Survey, 2024"], []], [["Station", "4711"], ["By hand"], []]])
+    text = io.StringIO()
+    quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    ending = rng.choice(["\n", "\r\n"])
+    csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=ending).writerows(rows)
+    path.write_bytes(text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
+    wanted = [rng.choice([name, name.upper()]) for name in names]
+    try:
+        values = numbers(Source(str(path)), wanted)
+    except ValueError as error:
+        if "--decimal" not in str(error):
+            raise
+        values = numbers(Source(str(path), decimal=mark), wanted)
+    # One column has no separator to go by, and there 1.690 is 1.69, as it is between tabs.
+    thousands = form.startswith(",") and mark == "," and not digits
+    if not (thousands and (separator != ";" or len(rows[-1]) < 2)):
+        np.testing.assert_array_equal(values, table)
+
+
+def numbers(source, wanted=()):
+    sheet = read_sheet(source, wanted)
+    return sheet.numbers([sheet.find(name) for name in wanted] or sheet.numeric)
+
+
+def mutated(rng, data):
+    for _ in range(rng.choice([1, 1, 2, 10])):
+        start = rng.randrange(len(data) + 1)
+        end = start + rng.choice([0, 0, 1, 1, 5, len(data)])
+        piece = rng.choice([rng.choice(PIECES).encode(), rng.randbytes(1), data[start:][:40], b""])
+        data = data[:start] + piece + data[end:]
+    return data
+
+
+def must_read_or_refuse(path):
+    try:
+        values = numbers(Source(str(path)))
+    except ValueError as error:
+        if not re.search(r"^(Row|Column)|" + path.name, str(error)):  # ours say where
+            raise
+    else:
+        assert values.size
+        assert not np.isinf(values).any()
+
+
+def text_files(rng, path):
+    spellings(rng, path)
+    path.write_bytes(mutated(rng, path.read_bytes()))
+    must_read_or_refuse(path)
+
+
+def workbooks(rng, path):
+    import openpyxl
+
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [["day", "flow"], *([np.datetime64(i, "D").item(), i / 7] for i in range(5))]:
+        book.active.append(row)
+    book.save(file)
+    with zipfile.ZipFile(file) as clean, zipfile.ZipFile(path, "w") as damaged:
+        target = rng.choice([None, *clean.namelist(), *["xl/worksheets/sheet1.xml"] * 9])
+        for name in clean.namelist():
+            data = clean.read(name)
+            damaged.writestr(name, damaged_xml(rng, data) if name == target else data)
+    if target is None:
+        path.write_bytes(mutated(rng, file.getvalue()))
+    must_read_or_refuse(path)
+
+
+def damaged_xml(rng, data):
+    figures = list(re.finditer(rb"\d+", data))
+    if rng.random() < 0.5:
+        return mutated(rng, data)
+    start, end = rng.choice(figures).span()
+    figure = rng.choice([0, -1, 99, 1048576, 2**32 - 1, 2**64, "1e308", "NaN", "ZZ9"])
+    return data[:start] + str(figure).encode() + data[end:]
+
+
+def damaged_fits(rng, path):
+    """Damage is noticed, unless it leaves the content as it was."""
+    data = rng.choice(sorted(FIXTURES.glob("*.json"))).read_bytes()
+    path.write_bytes(mutated(rng, data))
+    with suppress(ValueError):
+        ef.load(path, model=abs)
+        assert json.loads(path.read_bytes())["content"] == json.loads(data)["content"]
+
+
+def forged_fits(rng, path):
+    """Under a checksum that matches, any content loads or is refused."""
+    document = json.loads(rng.choice(sorted(FIXTURES.glob("*.json"))).read_bytes())
+    places = list(slots(document["content"]))
+    holder, key = rng.choice(places)
+    other, name = rng.choice(places)
+    bits = base64.b64encode(rng.randbytes(16)).decode()
+    holder[key] = json.loads(json.dumps(rng.choice([*VALUES, bits, other[name], other[name]])))
+    if rng.random() < 0.2:
+        del holder[key]
+    path.write_text(signed(document))
+    with suppress(ValueError):
+        ef.load(path, model=abs)
+
+
+def slots(node):
+    if isinstance(node, dict | list):
+        for key in list(node) if isinstance(node, dict) else range(min(len(node), 3)):
+            yield node, key
+            yield from slots(node[key])
+
+
+def signed(document):
+    content = json.dumps(document["content"], separators=(",", ":"))
+    return json.dumps(document | {"sha256": hashlib.sha256(content.encode()).hexdigest()})
+
+
+KINDS = {f.__name__: f for f in (spellings, text_files, workbooks, damaged_fits, forged_fits)}
+
+
+def main(kind, count, first=0):
+    import resource  # not on Windows, where the tests still import this module
+
+    warnings.simplefilter("error")
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(int(first), int(first) + int(count)):
+            spent = int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2]))
+            resource.setrlimit(resource.RLIMIT_CPU, (spent + MOST_SECONDS, resource.RLIM_INFINITY))
+            try:
+                KINDS[kind](random.Random(seed), Path(folder, "fuzzed"))
+            except BaseException as error:
+                error.add_note(f"To repeat: python tests/fuzz.py {kind} 1 {seed}")
+                raise
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,198 @@
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from fixtures.kinds import KINDS, X, Y, answers, curve
+from fuzz import signed
+from scipy import stats
+
+import entrofit as ef
+from entrofit import storage
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.json"
+
+
+@pytest.fixture
+def document(path):
+    ef.save(KINDS["linear"](), path)
+    return json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_fit_comes_back_the_same(kind, path):
+    fit = KINDS[kind]()
+    ef.save(fit, path)
+    fresh, expected = path.read_bytes(), answers(fit)
+    json.loads(fresh, parse_constant=pytest.fail)
+    loaded = ef.load(path, model=curve)
+    np.testing.assert_allclose(answers(loaded), expected, rtol=1e-12)
+    ef.save(loaded, path)  # after use, so that caches are full
+    assert path.read_bytes() == fresh
+    if hasattr(fit, "coef_"):
+        assert str(loaded.summary()) == str(fit.summary())
+        ef.save({"coef": fit.coef_densities_[0], "noise": fit.noise_densities_[0]}, path)
+        assert ef.load(path)["noise"].mean() == pytest.approx(fit.noise_[0], abs=1e-6)
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("version-*/*.json")), ids=lambda p: p.stem)
+def test_files_of_every_version_give_their_answers(file):
+    saved = storage.read(file, model=curve)
+    np.testing.assert_allclose(answers(saved.fit), saved.metadata["answers"], rtol=1e-6)
+
+
+def test_every_kind_and_every_class_has_a_file():
+    files = list(FIXTURES.glob(f"version-{storage.VERSION}/*.json"))
+    assert {file.stem for file in files} == set(KINDS)
+    text = "".join(file.read_text() for file in files)
+    assert [name for name in storage._CLASSES if f'"type":"{name}"' not in text] == []
+    assert {name for name in ef.__all__ if name.endswith("Regressor")} <= set(storage._CLASSES)
+
+
+def test_each_class_is_listed_where_it_is_defined():
+    for home in storage._CLASSES.values():
+        module, _, name = f"entrofit.{home}".rpartition(".")
+        assert getattr(import_module(module), name).__module__ == module
+
+
+def test_plain_data_is_exact(path):
+    rng = np.random.default_rng(0)
+    arrays = [
+        np.array([np.inf, -np.inf, np.nan, -0.0, 5e-324]),
+        np.r_[rng.normal(size=99), np.inf].reshape(10, 10).T,
+        rng.normal(size=100).astype(">f8"),
+        rng.normal(size=3).astype(np.float32),
+        np.array([2**63 - 1]),
+        np.array(True),
+        np.zeros((0, 3)),
+    ]
+    plain = {"type": "tuple", (1, 2.5): [None, True, -np.inf, ("é\ud800", 10**30)]}
+    ef.save(KINDS["sample"](), path, metadata={"plain": plain, "arrays": arrays})
+    metadata = storage.read(path).metadata
+    assert metadata["plain"] == plain
+    for loaded, array in zip(metadata["arrays"], arrays, strict=True):
+        assert (loaded.shape, loaded.dtype.name) == (array.shape, array.dtype.name)
+        assert loaded.astype(array.dtype).tobytes() == array.tobytes()
+
+
+def test_column_names_and_parameters_survive(path):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = ef.EntropyRegressor((pd.Series([0, 0]), 2), noise_bounds=np.float32(0.5)).fit(frame, Y)
+    ef.save(model, path)
+    loaded = ef.load(path)
+    np.testing.assert_array_equal(loaded.fit(frame, Y).coef_, model.coef_)
+    with pytest.raises(ValueError, match="feature names"):
+        ef.load(path).predict(frame[["b", "a"]])
+
+
+def test_a_failed_group_keeps_its_cause(path):
+    fits = KINDS["groups"]()
+    ef.save(fits, path)
+    assert list(ef.load(path)) == list(fits)
+    assert str(ef.load(path)[3]) == str(fits[3])
+
+
+def test_a_nonlinear_model_needs_its_own_function(path):
+    ef.save(KINDS["nonlinear"](), path)
+    with pytest.raises(ValueError, match=r"with 'curve'.*model="):
+        ef.load(path)
+    with pytest.raises(ValueError, match="not that function"):
+        ef.load(path, model=lambda X, a, b: a * X[:, 0] + b)
+
+
+def test_what_cannot_be_saved_is_refused(path):
+    class Own(type(stats.norm)):
+        pass
+
+    with pytest.raises(TypeError, match="not list"):
+        ef.save([1, 2], path)
+    with pytest.raises(ValueError, match="not fitted"):
+        ef.save(ef.EntropyRegressor(), path)
+    for odd in (object(), len, Own(name="norm")(), np.array([1j])):
+        with pytest.raises(TypeError, match="Cannot save metadata"):
+            ef.save(KINDS["sample"](), path, metadata={"odd": odd})
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text[:-30], "damaged"),
+        (lambda text: text.replace('"fit_intercept":true', '"fit_intercept":false'), "checksum"),
+        (lambda text: text.replace('"version":1', '"version":99'), "newer entrofit"),
+        (lambda text: '{"n": 3}', "not a fit"),
+        (lambda text: "[" * 100_000, "damaged"),
+    ],
+)
+def test_damage_is_noticed(path, document, change, cause):
+    path.write_text(change(path.read_text()))
+    with pytest.raises(ValueError, match=cause):
+        ef.load(path)
+
+
+def test_an_editor_may_indent_the_file(path, document):
+    path.write_text(json.dumps(document, indent=2), encoding="utf-8-sig", newline="\r\n")
+    assert answers(ef.load(path)) == answers(KINDS["linear"]())
+
+
+@pytest.mark.parametrize(
+    ("name", "node"),
+    [
+        ("fit_", {"type": "os.system", "command": "echo"}),
+        ("fit_", {"type": "scipy", "name": "describe", "args": [[1, 2]], "kwds": {}}),
+        ("fit_", {"type": "array", "dtype": "object", "shape": [1], "values": "AAAAAAAAAAA="}),
+        ("fit_", {"type": "array", "dtype": "float64", "shape": [10**6] * 2, "values": []}),
+        ("fit_", json.loads("[" * 60 + "]" * 60)),
+        ("predict", 1),
+    ],
+)
+def test_a_file_builds_nothing_outside_the_list(path, document, name, node):
+    document["content"]["fit"][name] = node
+    path.write_text(signed(document))
+    with pytest.raises(ValueError, match="damaged"):
+        ef.load(path)
+
+
+def test_size_limit(path, document, monkeypatch):
+    monkeypatch.setattr(storage, "_MOST_BYTES", 100)
+    with pytest.raises(ValueError, match="over the limit"):
+        ef.load(path)
+    with pytest.raises(ValueError, match="over the limit"):
+        ef.save(KINDS["sample"](), path)
+
+
+def test_a_failed_write_leaves_the_old_file(path, document, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"fit\.json"):
+        ef.save(KINDS["sample"](), path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="links and modes")
+def test_saving_keeps_links_and_modes(path, document):
+    link = path.with_name("link.json")
+    link.symlink_to(path)
+    path.chmod(0o600)
+    ef.save(KINDS["sample"](), link)
+    assert isinstance(ef.load(path), ef.Density)
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
+
+
+def test_densities_load_without_scikit_learn():
+    files = [str(FIXTURES / "version-1" / f"{kind}.json") for kind in ("sample", "laplace")]
+    code = f"import entrofit, sys; [*map(entrofit.load, {files})]; exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
