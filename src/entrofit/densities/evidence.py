@@ -17,6 +17,7 @@ from entrofit.densities.intervals import MIDDLES, Alternatives, Band
 from entrofit.densities.observations import Observations
 
 _MOST_KEPT = 400
+_SPACING = np.linspace(1, -1, _MOST_KEPT)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Evidence(ABC):
         """Keep a small sample whole. Pool a large one, sparing its extremes."""
         values, weights = observed.values, observed.weights
         if values.size > _MOST_KEPT:
-            ranks = values.size / (1 + np.geomspace(2 * values.size, 0.5 / values.size, _MOST_KEPT))
+            ranks = values.size / (1 + (2.0 * values.size) ** _SPACING)
             starts = np.unique(ranks.astype(np.intp))
             pooled = np.add.reduceat(weights, starts)
             values, weights = np.add.reduceat(values * weights, starts) / pooled, pooled

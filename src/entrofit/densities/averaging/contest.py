@@ -8,7 +8,7 @@ from entrofit.core.arrays import Array
 from entrofit.core.newton import Solution, Step, minimize
 from entrofit.core.nodes import NodeDual, NodePoint
 
-_MOST_FALL, _GIVE_UP = 0.7, 3.0
+_MOST_FALL, _GIVE_UP = 0.7, 2.0
 _TOLERANCE = 0.15  # standard errors, for the leader
 _HOPELESS = 12.0  # nats behind the leader, after a generous allowance for the steps to come
 
@@ -19,8 +19,8 @@ class Contest(NodeDual):
 
     count: float
     offsets: Array | float = 0.0
-    positive: Array | None = None
-    """The multipliers that must stay positive, for a fit to have an integral."""
+    signed: Array | None = None
+    """The multipliers that must keep their sign, for a fit to have an integral."""
 
     def step(self, point: NodePoint) -> Step:
         direction, decrement, _ = super().step(point)
@@ -28,8 +28,8 @@ class Contest(NodeDual):
         gain = self.count * np.abs(decrement)
         behind = np.maximum(loss - 2 * gain - np.fmin.reduce(loss), 0)
         error = np.sqrt(gain) * (behind < _HOPELESS) / (1 + behind)
-        if self.positive is not None:
-            falls = np.where(self.positive, -direction / point.multipliers, 0)
+        if self.signed is not None:
+            falls = np.where(self.signed, -direction / point.multipliers, 0)
             if falls.max() > _MOST_FALL:
                 falls = falls.max(axis=1)
                 # A fit that keeps heading past 0 has no maximum: NaN takes it out.

@@ -27,7 +27,7 @@ _WALL_VIEWS = np.array([LOG, LOG, LINEAR, LINEAR])
 def average_families(grid: Grid) -> tuple[Average, Array]:
     """Return the weighted members, and their average's probability on each node."""
     axis, nodes = grid.axis, grid.t.size
-    menu = menu_for(int(np.isfinite(axis.lower)) + int(np.isfinite(axis.upper)))
+    menu = menu_for((axis.lower > -np.inf, axis.upper < np.inf))
     both = views(axis, grid.t)
     mean = both @ grid.shares
     std = np.sqrt(np.square(both - mean[:, None]) @ grid.shares)
@@ -51,7 +51,7 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
         ridge,
         grid.count,
         priors @ grid.shares,
-        menu.convex,
+        menu.signs != 0,
     )
     standard = (both - mean[:, None]) / std[:, None]
     solution = contest.solve(_start(contest, menu, standard, grid.shares))
@@ -75,7 +75,7 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
         terms=terms.only(used[FIRST_CURVE:]),
         coefficients=coefficients[kept][:, used],
         fitted=(used.cumsum() - 1)[menu.fitted[kept]],
-        has_edge=menu.edges[kept].sum(axis=1) > 0,
+        has_edge=menu.has_edge[kept],
         weights=weights[kept],
         names=tuple(menu.names[kept].tolist()),
         ripples=None,
@@ -101,12 +101,10 @@ def _start(contest: Contest, menu: Menu, standard: Array, shares: Array) -> Arra
     weighted = contest.features * shares
     gram = weighted @ contest.features.mT + 1e-4 * np.eye(menu.fitted.shape[1])
     start = np.linalg.solve(gram, weighted @ (np.square(standard) / 2)[menu.view, :, None])[..., 0]
-    # A wall already does most of the bending, and one alone makes an exponential.
-    lower, upper = menu.edges.T
-    start[lower | upper] *= 0.6
-    start[lower & ~upper, 0], start[upper & ~lower, 0] = 0.9, -0.9
-    start = np.where(menu.convex, np.maximum(start, 0.05), start)
-    return np.asarray(start)
+    # Walls already do most of the bending, and one alone makes an exponential.
+    walled = np.where(menu.signs, menu.signs, 0.6 * start)
+    start = np.where(menu.has_edge[:, None], walled, start)
+    return np.where(menu.signs * start < 0.05 * np.abs(menu.signs), 0.05 * menu.signs, start)
 
 
 def _falls_away(log_mass: Array, nodes: int) -> Array:

@@ -13,15 +13,15 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.densities.averaging.shape import (
     CONSTANT,
+    EXPONENTIAL,
     FIRST_CURVE,
     JACOBIAN,
+    KNEE,
     LINE,
     LINEAR,
     LOG,
-    SQUARE,
-    EXPONENTIAL,
-    KNEE,
     RAMP,
+    SQUARE,
     Terms,
 )
 
@@ -100,54 +100,64 @@ def _members(finite_ends: int) -> list[Member]:
     return members
 
 
+def _signs(member: Member, finite: tuple[bool, bool]) -> list[int]:
+    """The sign that each multiplier needs for the fit to have an integral; 0 if any will do."""
+    if not member.edges:
+        return [0, *(int(term != JACOBIAN) for term in member.terms)]
+    open_sides = [
+        side
+        for side in (LOWER, UPPER)
+        if side not in member.edges and (member.view == LOG or not finite[side])
+    ]
+    return [sum(1 if side == UPPER else -1 for side in open_sides), *(0 for _ in member.terms)]
+
+
 @dataclass(frozen=True)
 class Menu:
     """The members as arrays. Its terms end with four walls: each edge in each view."""
 
     names: Array
     view: Array
+    has_edge: Array
+    log_prior: Array
+    curves: Terms
+    """On the standardized sample."""
     fitted: Array
     """Shape (members, 3): rows of the terms to match, padded with `CONSTANT`."""
+    signs: Array
+    """Shape (members, 3)."""
     fixed: Array
     """Shape (members, terms): the coefficients of each member's prior `ln f(x)`."""
     uses: Array
     """Shape (members, terms): which terms each member needs."""
-    log_prior: Array
-    edges: Array
-    """Shape (members, 2): whether each has a lower and an upper wall."""
-    convex: Array
-    """Shape (members, 3): the terms whose multipliers must stay positive."""
-    curves: Terms
-    """On the standardized sample."""
 
 
 @cache
-def menu_for(finite_ends: int) -> Menu:
-    """The menu on a support with this many finite ends."""
-    members = _members(finite_ends)
+def menu_for(finite: tuple[bool, bool]) -> Menu:
+    """The menu on a support whose lower and upper ends are finite, or not."""
+    members = _members(sum(finite))
     curves = sorted({term for m in members for term in m.terms if isinstance(term, Curve)})
     rows: dict[int | Curve, int] = {row: row for row in range(FIRST_CURVE)}
     rows |= {curve: FIRST_CURVE + place for place, curve in enumerate(curves)}
     fitted = np.full((len(members), _MOST_TERMS), CONSTANT)
-    fixed = np.zeros((len(members), len(rows) + 4))
-    for place, (_, view, terms, edges, _) in enumerate(members):
+    signs, fixed = np.zeros(fitted.shape), np.zeros((len(members), len(rows) + 4))
+    for place, member in enumerate(members):
+        _, view, terms, edges, _ = member
         fitted[place, : 1 + len(terms)] = [LINE + view, *(rows[term] for term in terms)]
+        signs[place, : 1 + len(terms)] = _signs(member, finite)
         fixed[place, JACOBIAN] = -1 if view == LOG else 0
         fixed[place, [len(rows) + 2 * view + edge for edge in edges]] = -1
     uses = fixed != 0
     uses[:, :FIRST_CURVE] = uses[np.arange(len(members))[:, None], fitted] = True
+    prices = [_TERM * len(m.terms) + _EDGE * len(m.edges) + m.extra_price for m in members]
     return Menu(
         names=np.array([m.name for m in members]),
         view=np.array([m.view for m in members]),
+        has_edge=np.array([bool(m.edges) for m in members]),
+        log_prior=-np.array(prices),
+        curves=Terms(*map(np.array, zip(*curves, strict=True))),
         fitted=fitted,
+        signs=signs,
         fixed=fixed,
         uses=uses,
-        log_prior=-np.array(
-            [_TERM * len(m.terms) + _EDGE * len(m.edges) + m.extra_price for m in members]
-        ),
-        edges=np.array([[LOWER in m.edges, UPPER in m.edges] for m in members]),
-        convex=(fitted != CONSTANT)
-        & (fitted != JACOBIAN)
-        & np.array([[False] + [not m.edges] * (_MOST_TERMS - 1) for m in members]),
-        curves=Terms(*map(np.array, zip(*curves, strict=True))),
     )

@@ -39,10 +39,11 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     features, variances = terms - means[:, None], precisions / count
 
     contest = Contest(features, np.log(prior), 0 * means, variances, count)
-    # The prior's own moments tell whether any fit is worth making.
+    # The prior's own moments tell whether any fit is worth making. A small gain in
+    # evidence changes a large sample's density less.
     misfit = features @ prior
     covariance = (features * prior) @ features.T - misfit[:, None] * misfit
-    if _expected_evidence(contest, misfit, covariance).max() < _PRICE:
+    if _expected_evidence(contest, misfit, covariance).max() < 0.75 * np.log10(count / 10):
         return None
 
     solution = contest.solve(np.zeros(precisions.shape))
@@ -68,7 +69,7 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
 
 def _steps(grid: Grid, count: float) -> Array:
     """Steps let a large sample set its own tails, while the cosines stay faint in its bulk."""
-    shares = _STEP_COUNTS[_STEP_COUNTS < 0.05 * count] / count
+    shares = _STEP_COUNTS[0.05 * count > _STEP_COUNTS] / count
     ranks = grid.shares.cumsum() - grid.shares / 2
     return grid.warp(np.interp(np.append(shares, 1 - shares), ranks, grid.t))
 
