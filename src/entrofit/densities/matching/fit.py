@@ -18,6 +18,7 @@ _LEAK, _EDGE = -32.0, -44.0
 _REVIVAL = 20.0
 _PANEL_ERROR = 1e-10
 _MOST_PANELS = 300
+_EVERYWHERE = np.sinh(np.linspace(-40, 40, 401))
 _BLENDS = (0, 0.1, 0.9, 0.99, 0.999)
 _MOST_ROUNDING = 1e-7
 
@@ -196,15 +197,18 @@ class Fit:
         """Whether `c·features` exceeds its noise everywhere, though its mean should be 0."""
         if self.status != Status.UNBOUNDED or not self.signs_hold:
             return False
-        grid, order = self.grid, np.argsort(self.grid.t)
-        heights = np.fmin(self.coefficients @ self.problem.features, np.inf)[order]
-        t = grid.t[order]
+        shape, axis = self.shape, self.grid.axis
+
+        def height(t: Array) -> Array:
+            return np.asarray(np.fmin(self.coefficients @ shape.features(axis, t), np.inf))
+
+        t = np.union1d(self.grid.t, _EVERYWHERE)
+        heights = height(t)
         dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
         middles, radii, lowest = t[dips + 1], t[dips + 2] - t[dips], heights.min()
         for _ in range(5):
             near = middles[:, None] + radii[:, None] * np.linspace(-1, 1, 33)
-            zoomed = self.coefficients @ self.shape.features(grid.axis, near.ravel())
-            zoomed = np.fmin(zoomed, np.inf).reshape(near.shape)
+            zoomed = height(near.ravel()).reshape(near.shape)
             middles, radii = near[np.arange(dips.size), zoomed.argmin(axis=1)], radii / 16
             lowest = zoomed.min(initial=lowest)
         return bool(lowest > self.point.doubt + self.point.rounding)

@@ -108,7 +108,7 @@ def _fractional_table(
     near = np.argsort(np.abs(orders))[:2]
     # The levels of a lognormal are `μ + α σ² / 2`.
     variance = 2 * np.diff(levels[near])[0] / np.diff(orders[near])[0] if near.size > 1 else 1.0
-    width = float(np.clip(variance, noise[near].sum(), 1.0)) ** 0.5
+    width = float(np.clip(abs(variance), noise[near].sum(), 1.0)) ** 0.5
     centre = float(np.exp(levels[near[0]]))
     basis = Powers(orders, levels, LogRatio())
     grid = Grid.around(axis_near(support, centre, centre * width), basis.variable)

@@ -66,7 +66,7 @@ class TransformCurve:
     def _start(self) -> float:
         """A point so small that the transform is 1 to a few digits."""
         for point in (10.0 ** -np.arange(0, 300, 2)).tolist():
-            if abs(self._probe(point) - 1) < 1e-6:
+            if all(abs(self._probe(at) - 1) < 1e-6 for at in (point, point / 2)):
                 return float(point)
         raise self._probe.complaint(
             f"The transform must tend to 1 as s falls to 0, but it is {self._probe(1e-12):g} at "
