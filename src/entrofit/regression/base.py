@@ -240,12 +240,10 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             Whether to add to each output a draw from the noise density of a random training row.
         """
         inputs, size = self._inputs(X), whole_number(size, "size", 1)
-        generator, outputs = np.random.default_rng(random_state), np.empty((size, len(inputs)))
+        generator = np.random.default_rng(random_state)
         batch = max(1, _DRAWN_CELLS // max(self.fit_.coef.mean.size, len(inputs)))
-        for start in range(0, size, batch):
-            part = outputs[start : start + batch]
-            part[:] = self._members(inputs, len(part), generator, noise)
-        return outputs
+        sizes = [min(batch, size - start) for start in range(0, size, batch)]
+        return np.concatenate([self._members(inputs, part, generator, noise) for part in sizes])
 
     def _members(
         self, inputs: Array, size: int, generator: np.random.Generator, noise: bool

@@ -151,7 +151,7 @@ class Fit:
         rows, weights = self.rows, self.weights
         reach = -rows.spread * stdtrit(1 / (1 / rows.steadiness + 1 / self.tail), tail)
         scaled = (rows.residual - rows.centre) / np.sqrt(np.maximum(1 - rows.leverage, 0.01))
-        seen = np.quantile(scaled, [tail, 1 - tail], weights=weights, method="inverted_cdf")
+        seen = np.array([_quantile(scaled, weights, tail), -_quantile(-scaled, weights, tail)])
         beyond = (2 * tail * rows.freedom) ** 2
         trust = beyond / (beyond + _TAIL_RESIDUALS**2)
         ends = trust * seen + (1 - trust) * np.array([-reach, reach])
@@ -183,3 +183,7 @@ class Fit:
         factor = np.zeros((free.size, singular.size))
         factor[free] = scale * right.T / singular / reach[:, None]
         return Covariance(factor)
+
+
+def _quantile(values: Array, weights: Array, q: float) -> float:
+    return float(np.quantile(values, q, weights=weights, method="inverted_cdf"))

@@ -142,16 +142,14 @@ def _heavy(
     """Student's t as a mixture: each row gets a normal law whose variance follows its residual."""
     weights, count = problem.weights, problem.weights.sum()
     floor = (1e-13 * np.abs(problem.target).max()) ** 2
-    normal = _normal_score(weights, balance.noise, used)
-    scales, scores = _student(weights, balance.noise**2 / (1 - used) + floor, _TAILS)
-    if (scores.max() - normal) * count < _HEAVY_MARGIN / 2:
-        return None
-    scale, scale_of_widths = scales[scores.argmax()], np.inf
-    for _ in range(_MOST_REWEIGHTINGS):
-        squares = balance.noise**2 + used * scale + floor  # with the fit's own variance
-        scales, scores = _student(weights, squares, _TAILS)
+    normal, scale_of_widths = _normal_score(weights, balance.noise, used), np.inf
+    for attempt in range(_MOST_REWEIGHTINGS):
+        scales, scores = _student(weights, balance.noise**2 / (1 - used) + floor, _TAILS)
+        if not attempt and (scores.max() - normal) * count < _HEAVY_MARGIN / 2:
+            return None
         scale, tail = scales[scores.argmax()], _TAILS[scores.argmax()]
-        variance = (tail * scale + squares) / (tail + 1)
+        # A residual's square falls short of its noise's by the variance of the fit.
+        variance = ((tail + used) * scale + balance.noise**2) / (tail + 1)
         problem = replace(problem, noise=Normal(0.0, variance))
         if scale < scale_of_widths / 2:  # the outliers had swollen the coefficients' widths too
             problem, scale_of_widths = replace(problem, coef=reweighted(scale / variance)), scale

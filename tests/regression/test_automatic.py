@@ -1,0 +1,108 @@
+"""Automatic widths and noise laws."""
+
+import numpy as np
+import pytest
+
+import entrofit as ef
+
+NOISES = {
+    "uniform": lambda rng, n: rng.uniform(-0.5, 0.5, n),
+    "normal": lambda rng, n: rng.normal(0, 0.3, n),
+    "heavy-tailed": lambda rng, n: rng.normal(0, 0.3, n) * np.where(rng.random(n) < 0.1, 10, 1),
+}
+
+
+def sample(rng, rows, law, columns=4):
+    X, truth = rng.normal(size=(rows, columns)), rng.uniform(-1, 1, columns)
+    return X, 3 + X @ truth + NOISES[law](rng, rows), truth
+
+
+@pytest.mark.parametrize(
+    ("law", "most"), [("uniform", 0.3), ("normal", 1.05), ("heavy-tailed", 0.2)]
+)
+def test_the_law_is_recognized_and_beats_least_squares(law, most):
+    rng, ours, theirs, laws = np.random.default_rng(0), [], [], []
+    for _ in range(60):
+        X, y, truth = sample(rng, 200, law)
+        model = ef.EntropyRegressor().fit(X, y)
+        ours.append(model.coef_ - truth)
+        theirs.append(np.linalg.lstsq(np.c_[X, np.ones(200)], y)[0][:-1] - truth)
+        laws.append(model.noise_law_)
+    assert laws.count(law) >= 57
+    assert np.sum(np.square(ours)) < most * np.sum(np.square(theirs))
+
+
+@pytest.mark.parametrize("law", NOISES)
+@pytest.mark.parametrize("shape", [(100, 4), (10, 25)])
+def test_nothing_depends_on_units_or_origin(law, shape):
+    rng = np.random.default_rng(1)
+    X, y, _ = sample(rng, shape[0], law, shape[1])
+    moved = (X + rng.uniform(-1e4, 1e4, shape[1])) * 10 ** rng.uniform(-9, 9, shape[1])
+    expected = ef.EntropyRegressor().fit(X, y).predict_interval(X)
+    found = ef.EntropyRegressor().fit(moved, -1e-8 * (y + 1e5)).predict_interval(moved)
+    np.testing.assert_allclose(-1e8 * found[:, ::-1] - 1e5, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e2, 1e6, 1e9])
+def test_one_wild_value_is_shrugged_off_and_named(size):
+    X, y, truth = sample(np.random.default_rng(2), 40, "normal")
+    y[7] += size
+    model = ef.EntropyRegressor().fit(X, y)
+    np.testing.assert_allclose([*model.coef_, model.intercept_], [*truth, 3], atol=0.2)
+    assert np.ptp(model.predict_interval(X[:1])) < 2.5
+    assert model.summary().notes == ["Outlying rows, counted from 0: 7."]
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        lambda rng, x: x + rng.lognormal(0, 1, x.size),
+        lambda rng, x: 1.0 * (rng.random(x.size) < 0.5 + 0.1 * x),
+        lambda rng, x: np.where(rng.random(x.size) < 0.2, 5 + x, 0),
+    ],
+    ids=["skewed", "two values", "mostly zeros"],
+)
+def test_noise_that_is_not_symmetric_leaves_an_estimate_of_the_mean(target):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=500)
+    y = target(rng, x)
+    model = ef.EntropyRegressor().fit(x[:, None], y)
+    assert model.noise_law_ == "normal"
+    assert model.predict(x[:, None]).mean() == pytest.approx(y.mean())
+
+
+def test_exact_fits_and_constants():
+    X = np.c_[np.random.default_rng(4).normal(size=(12, 3)), np.full(12, 0.1)]
+    X[::2, -1] = np.nextafter(0.1, 1)
+    model = ef.EntropyRegressor().fit(X, 2 + X[:, 1])
+    np.testing.assert_allclose([*model.coef_, model.intercept_], [0, 1, 0, 0, 2], atol=1e-9)
+    assert np.ptp(model.predict_interval(X), axis=1).max() < 1e-4
+    for level in (0, 0.3):
+        found = ef.EntropyRegressor().fit(X, np.full(12, level)).predict_interval(X)
+        np.testing.assert_allclose(found, level, atol=1e-9)
+
+
+def test_the_noise_grows_when_bounds_forbid_the_exact_fit():
+    X = np.random.default_rng(5).normal(size=(300, 20))
+    model = ef.EntropyRegressor(0.5, coef_prior=ef.Discrete(3)).fit(X, X.sum(axis=1))
+    assert model.coef_.min() > 0.4
+    assert np.sqrt(model.noise_densities_[0].var()) == pytest.approx(model.noise_.std(), rel=0.2)
+
+
+@pytest.mark.parametrize("prior", ["uniform", ef.Discrete(3)])
+def test_priors_that_need_bounds_get_feasible_ones(prior):
+    X, y, truth = sample(np.random.default_rng(6), 50, "normal")
+    model = ef.EntropyRegressor(coef_prior=prior, noise_prior=prior).fit(X, y)
+    assert np.isfinite([*model.coef_bounds_, *np.array(model.noise_bounds_)[:, :4]]).all()
+    np.testing.assert_allclose(model.coef_, truth, atol=0.2)
+
+
+def test_one_sided_noise_gives_a_frontier():
+    rng = np.random.default_rng(7)
+    x = rng.uniform(0, 1, (300, 1))
+    y = 1 + 2 * x[:, 0] - rng.exponential(0.5, 300)
+    model = ef.EntropyRegressor(noise_bounds=(-np.inf, 0)).fit(x, y)
+    assert (model.intercept_, model.coef_[0]) == pytest.approx((1, 2), abs=0.2)
+    assert (model.predict(x) >= y).all()
+    low, high = model.predict_interval(x).T
+    assert np.mean((low <= y) & (y <= high)) == pytest.approx(0.9, abs=0.04)

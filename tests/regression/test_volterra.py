@@ -1,0 +1,156 @@
+"""Volterra models against systems whose kernels are known, and against plain loops."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import signal
+from sklearn.linear_model import RidgeCV
+
+import entrofit as ef
+
+
+def record(seed, samples, noise=0.1):
+    """`y[t] = 0.9 y[t-1] - 0.3 y[t-2] + 1 + u[t] + 0.3 u[t] u[t-1] + noise`."""
+    rng = np.random.default_rng(seed)
+    u = rng.normal(2, 1, samples)
+    drive = 1 + u + 0.3 * u * np.r_[u[0], u[:-1]] + rng.normal(0, noise, samples)
+    return u, signal.lfilter([1], [1, -0.9, 0.3], drive)
+
+
+def test_terms_are_the_sorted_products_of_lags():
+    u = np.random.default_rng(0).normal(size=9)
+    sets = [s for d in (1, 2, 3) for s in itertools.combinations_with_replacement(range(3), d)]
+    loops = [[np.prod([u[max(t - lag, 0)] for lag in lags]) for lags in sets] for t in range(9)]
+    np.testing.assert_allclose(ef.volterra_terms(u, 2, 3), loops)
+
+
+@pytest.mark.parametrize("intercept", [0, 7])
+def test_cubic_kernels_come_back_in_the_datas_units(intercept):
+    rng = np.random.default_rng(1)
+    u, coef = rng.normal(30, 10, 80), rng.normal(size=19) * np.repeat([1, 0.1, 0.01], [3, 6, 10])
+    y = intercept + ef.volterra_terms(u, 2, 3) @ coef + rng.normal(0, 1e-3, 80)
+    model = ef.VolterraRegressor(2, 3, fit_intercept=bool(intercept)).fit(u, y)
+    np.testing.assert_allclose(model.coef_, coef, atol=2e-3)
+    assert model.intercept_ == pytest.approx(intercept, abs=0.05)
+    lags, (first, second, third) = u[[5, 4, 3]], model.kernels_
+    output = first @ lags + second @ lags @ lags + third @ lags @ lags @ lags + model.intercept_
+    assert output == pytest.approx(model.predict(u)[5])
+    np.testing.assert_array_equal(third, third.transpose(1, 2, 0))
+    np.testing.assert_allclose([d.mean() for d in model.coef_densities_], model.coef_, atol=1e-6)
+    design = np.c_[ef.volterra_terms(u, 2, 3), np.ones((80, bool(intercept)))][2:]
+    classical = 1e-3 * np.linalg.norm(np.linalg.pinv(design), axis=1)[:19]
+    np.testing.assert_allclose(model.coef_stderr(), classical, rtol=0.4)
+
+
+def test_an_envelope_is_the_linear_model_with_its_bounds():
+    envelope = ef.Envelope([0.5, 1], [1, 2], 0.08)
+    lower, upper = envelope.bounds(2, 2)
+    table_10 = [1, 0.92, 0.85, 2, 1.84, 1.70, 1.70, 1.58, 1.44]  # of Popkov and Popkov
+    np.testing.assert_allclose([2 * lower, upper], [table_10] * 2, atol=0.015)
+    u = np.random.default_rng(2).uniform(0.5, 1.5, 8)
+    terms = ef.volterra_terms(u, 2)
+    y = terms @ (1.3 * lower)
+    model = ef.VolterraRegressor(2, kernel_bounds=envelope, noise_bounds=1).fit(u, y)
+    linear = ef.EntropyRegressor((lower, upper), 1).fit(terms[2:], y[2:])
+    np.testing.assert_allclose(model.coef_interval(), linear.coef_interval(), atol=1e-9)
+    np.testing.assert_allclose(model.coef_range(), linear.coef_range(), atol=1e-7)
+    assert ef.Envelope(0, 1, 1, upper_decay=0).bounds(1, 1)[1].tolist() == [1, 1]
+
+
+def test_a_fading_system_is_found_from_fewer_samples_than_terms():
+    rng, lags = np.random.default_rng(3), np.arange(13)
+    u = rng.normal(size=400)
+    inner = np.convolve(u, 0.65**lags)[:400]
+    y, terms = inner + 0.3 * inner**2, ef.volterra_terms(u, 12)
+    seen = y[:70] + rng.uniform(-0.1, 0.1, 70)
+    ours = ef.VolterraRegressor(12).fit(u[:70], seen).predict(u) - y
+    ridge = RidgeCV(np.logspace(-4, 4, 33)).fit(terms[12:70], seen[12:]).predict(terms) - y
+    assert np.linalg.norm(ours[70:]) < 0.25 * np.linalg.norm(ridge[70:])
+
+
+def test_a_degree_that_is_absent_is_shut_off():
+    rng = np.random.default_rng(4)
+    u = rng.normal(size=80)
+    y = np.convolve(u, [0, 0, 1, 0.6, 0.3])[:80] + rng.normal(0, 0.1, 80)
+    first, second = ef.VolterraRegressor(10).fit(u, y).kernels_
+    np.testing.assert_allclose(first[:6], [0, 0, 1, 0.6, 0.3, 0], atol=0.06)
+    assert np.abs(second).max() < 0.01
+
+
+def test_simulation_and_forecast_follow_a_plain_loop():
+    u, y = record(5, 70)
+    model = ef.VolterraRegressor(1, feedback=2).fit(u[:60], y[:60])
+    np.testing.assert_allclose(model.feedback_coef_, [0.9, -0.3], atol=0.03)
+    assert model.coef_names_[3:] == ["u[t]*u[t-1]", "u[t-1]*u[t-1]", "y[t-1]", "y[t-2]"]
+    drive = ef.volterra_terms(u, 1) @ model.coef_[:5] + model.intercept_
+
+    def loop(past, drive):
+        for value in drive:
+            past = [*past, value + model.feedback_coef_ @ past[:-3:-1]]
+        return past[2:]
+
+    steady = drive[0] / (1 - model.feedback_coef_.sum())
+    np.testing.assert_allclose(model.predict(u), loop([steady] * 2, drive))
+    np.testing.assert_allclose(model.forecast(u[60:]).mean, loop(list(y[58:60]), drive[60:]))
+    np.testing.assert_allclose(model.fitted_values_ + model.noise_, y[2:60])
+    members = model.ensemble(u[:4], 20_000, 0, noise=True)
+    assert np.abs(members.mean(axis=0) - model.predict(u[:4])).max() < 0.03 * members.std()
+
+
+def test_intervals_with_feedback_cover():
+    forecasts, simulations = [], []
+    for seed in range(60):
+        u, y = record(seed, 90)
+        model = ef.VolterraRegressor(1, feedback=2).fit(u[:50], y[:50])
+        for found, (low, high) in [
+            (forecasts, model.forecast(u[50:]).interval.T),
+            (simulations, model.predict_interval(u)[50:].T),
+        ]:
+            found.append((low <= y[50:]) & (y[50:] <= high))
+    assert np.mean(forecasts, axis=0)[:3].mean() == pytest.approx(0.9, abs=0.06)
+    assert (np.mean(forecasts), np.mean(simulations)) == pytest.approx((0.9, 0.9), abs=0.04)
+
+
+def test_instability_is_said_plainly():
+    u = np.random.default_rng(6).normal(size=30)
+    model = ef.VolterraRegressor(0, 1, feedback=1).fit(u, signal.lfilter([1], [1, -1.2], u))
+    assert not model.stable_
+    assert "unstable" in model.summary().notes[0]
+    with pytest.warns(RuntimeWarning, match="The model is unstable"):
+        model.forecast([0, 0])
+    with pytest.warns(RuntimeWarning), pytest.raises(ValueError, match="overflowed"):
+        model.predict(np.resize(u, 9000))
+    loose = ef.VolterraRegressor(1, feedback=2, feedback_bounds=2).fit(*record(6, 40))
+    with pytest.warns(RuntimeWarning, match="of 50 members are unstable"):
+        loose.ensemble(u, 50, 0)
+
+
+def test_rows_are_named_as_samples():
+    u, y = record(7, 60, noise=0.01)
+    y = 2 * u + 0.01 * np.sin(y)
+    y[20] += 5
+    assert (
+        "Outlying rows, counted from 0: 20." in ef.VolterraRegressor(3, 1).fit(u, y).summary().notes
+    )
+    with pytest.raises(ef.InfeasibleError) as caught:
+        ef.VolterraRegressor(3, 1, noise_bounds=0.1).fit(u, y)
+    assert 20 in caught.value.rows
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (ef.VolterraRegressor(100, 3), "182,103 terms"),
+        (ef.VolterraRegressor(10**12, 10), "limit is 10,000"),
+        (ef.VolterraRegressor(-1), "memory"),
+        (ef.VolterraRegressor(2, 0), "degree"),
+        (ef.VolterraRegressor(2, feedback=1.5), "feedback"),
+        (ef.VolterraRegressor(30), "longest lag of 30"),
+        (ef.VolterraRegressor(2, kernel_bounds=ef.Envelope([0, 0, 0], 1, 0)), "2 degrees"),
+        (ef.VolterraRegressor(2, kernel_bounds=ef.Envelope(1, 0, 0)), "kernel_bounds runs"),
+    ],
+)
+def test_bad_parameters_name_their_cause(model, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(*record(8, 30))
