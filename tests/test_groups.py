@@ -90,12 +90,17 @@ def test_a_dask_worker_dies_midway(cluster, tmp_path):
     assert int(Path(mark).read_text()) in workers
 
 
+def test_a_group_that_kills_every_dask_worker_fails_alone(cluster):
+    with joblib.parallel_config(backend="dask"):
+        results = ef.fit_groups(lambda number: number or os._exit(1), {"fatal": 0, "fine": 1})
+    assert (type(results["fatal"]).__name__, results["fine"]) == ("KilledWorker", 1)
+
+
 def test_the_command_line_on_a_cluster(cluster, capsys):
     from entrofit.cli import main
 
     storms = Path(__file__).parents[1] / "examples" / "storms.csv"
     command = ["density", str(storms), "--column", "rain", "--by", "station"]
-    cluster.wait_for_workers(2)
     main(command)
     alone, before = capsys.readouterr().out, tasks_done(cluster)
     main([*command, "--scheduler", cluster.scheduler.address])

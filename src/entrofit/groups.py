@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 import joblib
@@ -87,13 +88,38 @@ def _surviving(
 def _batches(
     fit: Callable[[Any], Any], items: list[tuple[int, Any]], n_jobs: int | None
 ) -> Iterator[dict[int, Any]]:
-    parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
-    workers = joblib.effective_n_jobs(parallel.n_jobs)
-    size = min(len(items) // (workers * _BATCHES_PER_WORKER) + 1, _LARGEST_BATCH)
-    # In a list, the data travel with their task. Dask would scatter a bare array to one worker,
-    # and lose it if that worker died.
-    task, starts = joblib.delayed(_fit_batch), range(0, len(items), size)
-    yield from parallel(task(fit, items[start : start + size], workers > 1) for start in starts)
+    backend, configured = joblib.parallel.get_active_backend()
+    n_jobs = configured if n_jobs is None else n_jobs
+    on_dask = hasattr(backend, "client") and n_jobs != 1
+    workers = joblib.effective_n_jobs(n_jobs)
+    size = min(len(items) // (max(workers, 1) * _BATCHES_PER_WORKER) + 1, _LARGEST_BATCH)
+    tasks = (
+        partial(_fit_batch, fit, items[start : start + size], on_dask or workers > 1)
+        for start in range(0, len(items), size)
+    )
+    if on_dask:
+        yield from _on_cluster(backend, tasks)
+    else:
+        parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
+        yield from parallel(joblib.delayed(task)() for task in tasks)
+
+
+def _on_cluster(backend: Any, tasks: Iterable[Callable[[], Any]]) -> Iterator[dict[int, Any]]:
+    """Use the client of joblib's Dask backend, which itself waits for ever on a `KilledWorker`.
+
+    The data travel with their task. Scattered, they would be lost with a worker that dies.
+    """
+    from distributed import as_completed
+
+    submit, failed = partial(backend.client.submit, pure=False, **backend.submit_kwargs), []
+    with backend.retrieval_context():
+        for future in as_completed(list(map(submit, tasks))):
+            if future.status == "finished":
+                yield future.result()
+            else:
+                failed.append(future)
+    for future in failed:
+        yield future.result()  # raises its error, now that the other results are safe
 
 
 def _fit_batch(

@@ -146,7 +146,7 @@ FILES = {
         ("identify gap.csv --input u --output y --memory 0", 'Row 3, column "y" has no value'),
         ("moments twice.csv --support 0 1", "Rows 2 and 3 both have order 1"),
         ("moments wrong.csv --support 0 1", "add a column `error`"),
-        ("moments wide.csv --support 0 inf", "keep only the orders 1"),
+        ("moments wide.csv --support 0 inf", "keep only the first 1"),
         ("laplace moments.csv", 'no column "s"'),
     ],
 )

@@ -216,7 +216,7 @@ class _TableTask(_DensityTask):
     def wording(self) -> dict[str, str]:
         return {
             "give errors": "add a column `error`",
-            r"use this error's \.fallback, which matches": "keep only the orders",
+            r"This error's \.fallback matches": "Or keep only",
         }
 
     def _tables(self, rows: Rows) -> tuple[dict[float, float], dict[float, float] | None]:
@@ -246,7 +246,7 @@ class _TableTask(_DensityTask):
         return [
             "The values are matched to within their errors."
             if len(self.names) > 2
-            else "The values are exact. If they were rounded or estimated, add a column `error`.",
+            else "The values are exact: no errors were given for them.",
             "Of all distributions on this support that agree with them, this one has the most "
             "entropy. Others agree too, and differ from it most in the far tail.",
         ]

@@ -7,13 +7,13 @@ import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from entrofit.cli.numbers import is_number
+from entrofit.cli.numbers import is_number, is_word
 from entrofit.core.arrays import Array
 from entrofit.core.files import read_until_past
 
@@ -21,6 +21,7 @@ MOST_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
 _SNIFFED_ROWS = 200
 _NO_SEPARATOR = "\x1f"  # the csv module needs one
+_END = "\x1e"  # a last line of our own, which ends up in a cell if a quote is never closed
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,7 @@ def _readings(source: Source, data: bytes) -> Iterator[Grid]:
     for separator in [*(mark for mark in "\t;" if _splits_rows(data, mark)), ",", ""]:
         separators = text.count(separator) if separator else 0
         check_size(source, lines + separators, MOST_CELLS, "cells")
-        reader = _reader(data, separator)
-        rows = _whole_rows(reader) if '"' in text else reader
+        rows = (_whole_rows if '"' in text else _reader)(data, separator)
         layout = names[separator] if separators else "one column"
         yield Grid.of(f"{layout}, {encoding}", separator, rows)
 
@@ -135,9 +135,9 @@ def _decoded(source: Source, data: bytes) -> tuple[str, str]:
     # The library's own ranking goes by language, and now and then takes UTF-8 figures for cp1252.
     matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf)
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None:
+    if match is None or str(match)[:100].count("\0") > 20:
         raise ValueError(
-            f"{source} is neither xlsx nor text in UTF-8, UTF-16 or cp1252. "
+            f"{source} is neither xlsx nor text in UTF-8, UTF-16 with a BOM, or cp1252. "
             "If it is text, name its encoding with --encoding."
         )
     return str(match), match.encoding.replace("utf_", "UTF-")
@@ -155,28 +155,33 @@ def _splits_rows(data: bytes, separator: str) -> bool:
     return 2 * sum(splits) >= len(splits) > 0
 
 
-def _whole_rows(reader: Any) -> Iterator[list[str]]:
+def _whole_rows(data: bytes, separator: str) -> Iterator[list[str]]:
     """Yield rows, but stop at a stray quote, which would swallow the rows after it."""
-    line = width = 0
+    reader, line, above = _reader(data + f"\n{_END}".encode(), separator), 0, list[str]()
     for number, row in enumerate(reader, 1):
         if reader.line_num > line + 1:
             for column, cell in enumerate(row, 1):
-                if _holds_rows(cell, reader.dialect.delimiter, width):
+                if cell.endswith(_END) or _holds_rows(cell, reader.dialect.delimiter, above):
                     raise ValueError(
                         f'Row {number}, column {column}: a quote (") opens here and takes in '
                         "the rows below. Close it or remove it."
                     )
-        line, width = reader.line_num, len(row) or width
-        yield row
+        line, above = reader.line_num, row or above
+        yield [] if row == [_END] else row
 
 
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """Whether a cell's lines have the separators and the numbers of rows, unlike prose."""
+def _holds_rows(cell: str, separator: str, above: list[str]) -> bool:
+    """Whether a cell's lines have the cells and the numbers of the row `above`, unlike prose."""
     lines = [line.split(separator) for line in re.split(r"[\r\n]+", cell)]
-    whole_row = any(len(line) == width and any(map(is_number, line)) for line in lines[1:])
-    # Between two ditto marks in one column lie the end of one row and the start of the next.
-    two_parts = len(lines) == 2 and cell.count(separator) == width - 1 > 0
-    return whole_row or (two_parts and any(map(is_number, chain(*lines))))
+    rows = lines[1:]
+    if len(lines) == 2:  # between ditto marks lie the end of one row and the start of the next
+        rows.append(lines[1][:-1] + lines[0])
+    numeric = [place for place, value in enumerate(above) if is_number(value)]
+    return any(
+        any(map(is_number, row)) and not any(is_word(row[place]) for place in numeric)
+        for row in rows
+        if len(row) == len(above)
+    )
 
 
 def _sheets(source: Source, data: bytes) -> Iterator[Grid]:

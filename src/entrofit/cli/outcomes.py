@@ -141,8 +141,8 @@ class ManyFits:
         last = {key: result.estimates[-1] for key, result in self._fitted.items()}
         low, high = (end(last, key=lambda key: last[key].value) for end in (min, max))
         return (
-            f"{self._count} The estimate for {last[low].label} runs from {last[low].text} ({low}) "
-            f"to {last[high].text} ({high})."
+            f"{self._count} The estimate of {quoted(last[low].label)} runs from {last[low].text} "
+            f"({self.by} {low}) to {last[high].text} ({self.by} {high})."
         )
 
     def panels(self) -> list["Panel"]:

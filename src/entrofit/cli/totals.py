@@ -1,7 +1,7 @@
 """Telling a row of totals from a row of data."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +12,8 @@ _OTHERS = ("mean", "average", "avg", "median", "mittelwert", "moyenne", "min", "
 _WITHIN = re.compile(rf"\b(?:sub)?(?:{'|'.join(_SUMS)})\b")
 _ALONE = re.compile(rf"(?:grand |sub-?)?(?:{'|'.join(_SUMS + _OTHERS)})\W*(?:\(.*)?")
 # Printed totals are rounded. Without a label the match must be close, or chance would make one.
-_LABELLED_TOLERANCE, _BARE_TOLERANCE, _FEWEST_TERMS = 1e-2, 1e-4, 5
+_LABELLED_TOLERANCE, _BARE_TOLERANCE = 1e-2, 1e-4
+_FEWEST_FRACTIONS, _FEWEST_WHOLE = 3, 5
 
 
 def totals_row(values: Array, labels: Iterable[Sequence[str]]) -> int | None:
@@ -22,35 +23,37 @@ def totals_row(values: Array, labels: Iterable[Sequence[str]]) -> int | None:
     are the columns that may hold words. A label alone proves nothing in the midst of the data,
     where "Total" may be a company or a kind of measurement.
     """
-    terms = np.where(np.isfinite(values), values, 0)
-    found = []
+    present = np.isfinite(values)
+    count = len(values) - int(np.argmax(present[::-1].any(axis=1)))  # without any footnotes
+    terms, found = np.where(present, values, 0)[:count], list[int]()
     with np.errstate(all="ignore"):
         above = terms.cumsum(axis=0) - terms
+        towers = count > 2 and (np.abs(terms[-1]) > np.abs(terms[:-1]).max(axis=0)).any()
         for cells in labels:
-            found += _labelled(cells, terms, above)
-        bare = (
-            np.count_nonzero(terms[:-1].any(axis=1)) >= _FEWEST_TERMS
-            and (np.abs(terms[-1]) > np.abs(terms[:-1]).max(axis=0)).any()
-            and _matches(terms[-1], above[-1], _BARE_TOLERANCE)
-        )
-    return min([*found, len(terms) - 1] if bare else found, default=None)
+            found += _labelled_sums(cells[:count], terms, above)
+            last = cells[count - 1]
+            named = _ALONE.fullmatch(last.strip().casefold()) or (towers and _names_sum(last))
+            found += [count - 1] if named and cells.count(last) == 1 else []
+        if towers and _matches(terms[-1], above[-1], _BARE_TOLERANCE):
+            fewest = _FEWEST_FRACTIONS if (terms % 1).any() else _FEWEST_WHOLE
+            found += [count - 1] if np.count_nonzero(terms[:-1].any(axis=1)) >= fewest else []
+    return min(found, default=None)
 
 
-def _labelled(cells: Sequence[str], terms: Array, above: Array) -> list[int]:
-    last = cells[-1].strip().casefold()
-    text = "\n".join(cells).casefold()
-    closing = [len(cells) - 1] if _ALONE.fullmatch(last) and cells.count(cells[-1]) == 1 else []
-    if not any(word in text for word in _SUMS):
-        return closing
-    start = 0
-    for row, cell in enumerate(cells):
-        if _WITHIN.search(cell.casefold()):
+def _names_sum(cell: str) -> bool:
+    return bool(_WITHIN.search(cell.casefold()))
+
+
+def _labelled_sums(cells: Sequence[str], terms: Array, above: Array) -> Iterator[int]:
+    """Rows that are labelled as sums, and are those of their block or of all other rows."""
+    text, start = "\n".join(cells).casefold(), 0
+    if any(word in text for word in _SUMS):
+        for row in (row for row, cell in enumerate(cells) if _names_sum(cell)):
             block, rest = above[row] - above[start], above[-1] + terms[-1] - terms[row]
             sums = [block, rest] if row - start > 1 else [rest]
             if any(_matches(terms[row], total, _LABELLED_TOLERANCE) for total in sums):
-                return [row]
+                yield row
             start = row + 1
-    return closing
 
 
 def _matches(row: Array, total: Array, tolerance: float) -> bool:

@@ -10,7 +10,7 @@ _BLOCK = 2**20
 
 
 def read_until_past(file: BinaryIO, limit: int) -> bytes:
-    """All of `file`, or just over `limit` bytes of it. `file.read(limit)` would reserve them all."""
+    """All of `file`, or just over `limit` bytes. `file.read(limit)` would reserve them all."""
     content = io.BytesIO()
     while content.tell() <= limit and (block := file.read(_BLOCK)):
         content.write(block)
