@@ -24,7 +24,9 @@ _STAGES = [
     (2, 1e-4),
     *((1, 10.0**-power) for power in range(5, 17)),
 ]
-_ROUNDS, _STEPS, _MOST_MISSES = 16, 60, 2
+_ROUNDS, _STEPS, _MOST_MISSES = 30, 60, 2
+# A wide density that stops this far up has many bumps. A search then does worse in the tail.
+_WIDE, _FAR_UP = 0.25, 6
 _ENOUGH = 1e-11  # nats
 
 
@@ -32,7 +34,7 @@ class Climb(NamedTuple):
     fits: list[Fit]
     """Each closer than the one before."""
     finished: bool
-    """Whether the last is as close as is needed, or as rounding allows."""
+    """Whether the last is as close as is needed, or as we can get."""
 
 
 def climb(curve: TransformCurve) -> Climb:
@@ -45,7 +47,7 @@ def climb(curve: TransformCurve) -> Climb:
         fit, settled = settle(Problem(blurred, grid).solve(starts, _STEPS), starts, _ROUNDS, _STEPS)
         misses += not settled
         if misses == _MOST_MISSES or not fit.is_smooth:
-            return Climb(fits, settled)
+            return Climb(fits, settled or (curve.width > _WIDE and len(fits) > _FAR_UP))
         if not settled:
             continue
         fits.append(fit)
