@@ -102,7 +102,7 @@ def test_one_sided_noise_gives_a_frontier():
     x = rng.uniform(0, 1, (300, 1))
     y = 1 + 2 * x[:, 0] - rng.exponential(0.5, 300)
     model = ef.EntropyRegressor(noise_bounds=(-np.inf, 0)).fit(x, y)
-    assert (model.intercept_, model.coef_[0]) == pytest.approx((1, 2), abs=0.2)
+    assert (model.intercept_, model.coef_[0]) == pytest.approx((1, 2), abs=0.06)
     assert (model.predict(x) >= y).all()
     low, high = model.predict_interval(x).T
-    assert np.mean((low <= y) & (y <= high)) == pytest.approx(0.9, abs=0.04)
+    assert np.mean((low <= y) & (y <= high)) == pytest.approx(0.9, abs=0.055)

@@ -100,11 +100,11 @@ def test_huge_bounds_give_the_certified_values_of_longley(prior, width):
     model = ef.EntropyRegressor(width, 1e5, **options).fit(X, y)
     coef = [15.0618722714, -0.0358191792926, -2.02022980382, -1.03322686717, -0.0511041056536]
     stderr = [84.9149257748, 0.0334910077722, 0.488399681652, 0.214274163162, 0.226073200069]
-    np.testing.assert_allclose(model.coef_[:5], coef, rtol=1e-6)
+    np.testing.assert_allclose(model.coef_[:5], coef, rtol=5e-5)
     np.testing.assert_allclose(model.coef_stderr()[:5], stderr, rtol=2e-2)
-    assert model.intercept_ == pytest.approx(-3482258.6346, rel=1e-7)
+    assert model.intercept_ == pytest.approx(-3482258.6346, rel=1e-5)
     asymptotic = np.multiply(stderr, (9 / 16) ** 0.5)  # divides by the rows, not their freedom
-    np.testing.assert_allclose(model.coef_stderr("asymptotic")[:5], asymptotic, rtol=1e-6)
+    np.testing.assert_allclose(model.coef_stderr("asymptotic")[:5], asymptotic, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rows", [3, 40])

@@ -51,8 +51,11 @@ def test_90_percent_intervals_cover(rows, columns, outliers, options):
         coefs.append((low <= truth) & (truth <= high))
         low, high = model.predict_interval(X[:30]).T
         outputs.append((low <= y[:30]) & (y[:30] <= high))
-    assert 0.85 < np.mean(coefs) < 0.97
-    assert 0.86 < np.mean(outputs) < 0.97
+    most = (
+        0.995 if "coef_bounds" in options else 0.96
+    )  # where bounds decide, intervals are cautious
+    assert 0.85 < np.mean(coefs) < most
+    assert 0.86 < np.mean(outputs) < most
 
 
 def test_a_generous_noise_bound_widens_nothing():

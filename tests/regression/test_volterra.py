@@ -38,7 +38,7 @@ def test_cubic_kernels_come_back_in_the_datas_units(intercept):
     assert output == pytest.approx(model.predict(u)[5])
     np.testing.assert_array_equal(third, third.transpose(1, 2, 0))
     np.testing.assert_allclose([d.mean() for d in model.coef_densities_], model.coef_, atol=1e-6)
-    design = np.c_[ef.volterra_terms(u, 2, 3), np.ones((80, bool(intercept)))][2:]
+    design = np.c_[ef.volterra_terms(u, 2, 3), np.ones((80, min(intercept, 1)))][2:]
     classical = 1e-3 * np.linalg.norm(np.linalg.pinv(design), axis=1)[:19]
     np.testing.assert_allclose(model.coef_stderr(), classical, rtol=0.4)
 

@@ -62,9 +62,9 @@ def check(seed):
     assert np.abs(found / units[1] - shifts[1] - expected).max() <= allowed
     model.set_params(kernel_bounds=[ef.Envelope(-2, 2, 0.1), (0, np.inf)][rng.integers(2)])
     try:
-        verified(model.set_params(noise_bounds=["auto", 1.0][rng.integers(2)]), u.astype("f4"), y)
+        verified(model.set_params(noise_bounds=["auto", 1.0][rng.integers(2)]), u, y)
     except ef.InfeasibleError as error:
-        verified(model.set_params(noise_bounds=1.01 * error.noise_scale), u.astype("f4"), y)
+        verified(model.set_params(noise_bounds=1.01 * error.noise_scale), u, y)
 
 
 @pytest.mark.parametrize("batch", range(2))

@@ -170,6 +170,10 @@ class Regression:
         weights, first, balance = self.weights * self.noise.open, widths.noise_variance, None
         count, signal = float(weights.sum()), self._signal()
         variance = max(first, _STEEPEST_FALL * (np.var(signal - signal[0]) or signal[0] ** 2))
+        # Noise on one side of 0 marks a frontier. A law as wide as its residuals would push the
+        # fit well off it; this much narrower, the gap is about that of the nearest row.
+        frontier = np.all((self.noise.lower == 0) | (self.noise.upper == 0))
+        narrowing = 1 + 2 * frontier * np.log(max(count, 1))
         for _ in range(_RESCALINGS):
             widths = widths._replace(noise_variance=variance)
             problem = self._problem_at(widths)
@@ -178,7 +182,7 @@ class Regression:
             freedom = count * (1 - widths.parameters / self.weights.sum())
             borrowed = max(0.0, 2 - freedom)
             found = (weights @ balance.noise**2 + borrowed * first) / (freedom + borrowed)
-            variance = max(found, _STEEPEST_FALL * variance, self._least_noise())
+            variance = max(found / narrowing, _STEEPEST_FALL * variance, self._least_noise())
             if abs(np.log(variance / widths.noise_variance)) < _SETTLED:
                 break
         assert balance is not None

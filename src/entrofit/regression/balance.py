@@ -245,9 +245,10 @@ def _verified(dual: _Dual, solution: Solution[_Point], noise_bounds: tuple[Any, 
         error = largest(misfit / dual.allowed_misfit(coef, noise)) / 8
     if not error <= 1:
         raise ConvergenceError(
-            f"The fit stopped with a misfit {error:.3g} times its tolerance. Either the noise "
-            "bounds leave the data almost no room, or some bounds are so wide and lopsided that "
-            "floats cannot resolve a value between them. For an unknown side, use inf."
+            f"The fit stopped with a misfit {error:.3g} times its tolerance. The noise bounds may "
+            "be met only barely, or only by huge coefficients of nearly collinear columns: widen "
+            "them. Or some bounds are too wide and lopsided for floats: write inf for a side "
+            "that is unknown."
         )
     return Balance(coef, noise, solution.position[rows:], solution.position[:rows])
 

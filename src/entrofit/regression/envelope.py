@@ -105,11 +105,14 @@ class _Evidence:
         return volume + self.count * np.log(misfit) / 2, decided - self.count * coef**2 / misfit
 
 
-def automatic_widths(terms: Terms, design: Array, target: Array, centred: bool) -> Array:
+def automatic_widths(
+    terms: Terms, design: Array, target: Array, centred: bool, floor: float
+) -> Array:
     """The relative width of each column's prior: the terms, then any lags of the output.
 
     Each degree has a level of its own, which may shut it off. Within a degree the width rises
     and fades with the lags, as after a delay, and may favour or shun products of unlike lags.
+    No term's effect falls below `floor` times the greatest.
     """
     from scipy.optimize import minimize
 
@@ -147,4 +150,5 @@ def automatic_widths(terms: Terms, design: Array, target: Array, centred: bool) 
     bounds = [_LEVELS] * levels + [(None, None)] * traits.shape[1]
     options = {"ftol": 0.0, "gtol": _FLAT, "maxfun": 100}
     effects = minimize(cost, means, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    return np.asarray(np.exp(effects[groups]) * np.sqrt(shares(effects)) * unit)
+    widths = np.exp(effects[groups]) * np.sqrt(shares(effects))
+    return np.asarray(np.maximum(widths, floor * widths.max()) * unit)

@@ -154,10 +154,13 @@ class Fit:
         seen = np.array([_quantile(scaled, weights, tail), -_quantile(-scaled, weights, tail)])
         beyond = (2 * tail * rows.freedom) ** 2
         trust = beyond / (beyond + _TAIL_RESIDUALS**2)
-        ends = trust * seen + (1 - trust) * np.array([-reach, reach])
+        limits = np.array([-np.inf, np.inf])
         if not np.any(self.extra_variance):
             lower, upper = self.noise.bounds
-            ends = np.clip(ends, lower.min() - rows.centre, upper.max() - rows.centre)
+            limits = np.array([lower[weights > 0].min(), upper[weights > 0].max()]) - rows.centre
+        # Of all noise that thins out toward its bounds, uniform noise reaches furthest.
+        expected = np.clip([-reach, reach], *((1 - 2 * tail) * limits))
+        ends = np.clip(trust * seen + (1 - trust) * expected, *limits)
         return np.array([min(ends[0], 0), max(ends[1], 0)])
 
     def output_interval(self, mean: Array, variance: Array, tail: float, gain: Any = 1.0) -> Array:

@@ -67,7 +67,7 @@ class EntropyRegressor(NoisyInputModel):
     >>> import entrofit as ef
     >>> model = ef.EntropyRegressor((0, 2), noise_bounds=0.1, fit_intercept=False)
     >>> model.fit([[1, 1, 0], [0, 1, 1]], [1.0, 3.0]).coef_.round(2)
-    array([0.06, 1.  , 1.94])
+    array([0.05, 1.  , 1.95])
     """
 
     _title = "Linear randomized model"

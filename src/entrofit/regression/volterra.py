@@ -24,6 +24,7 @@ from entrofit.regression.terms import Terms, lagged
 __all__ = ["Envelope", "Forecast", "VolterraRegressor", "volterra_terms"]
 
 _MOST_FEEDBACK = 200
+_LEAST_WIDTH = 1e-3  # beside given bounds, which may need a term that the evidence would shut off
 _ECHO = 0.3  # a correlation of successive residuals that is worth a note
 
 
@@ -144,7 +145,8 @@ class VolterraRegressor(RandomizedModel):
         if self.fit_intercept:
             regression, centre = with_intercept(regression, Knowledge(-np.inf, np.inf, "auto", 1))
         if np.any(coef.open):
-            shape = automatic_widths(terms, design, y[first:], self.fit_intercept)
+            floor = 0.0 if coef.unknown and noise.unknown else _LEAST_WIDTH
+            shape = automatic_widths(terms, design, y[first:], self.fit_intercept, floor)
             regression = replace(regression, shape=np.append(shape, [0] * (centre is not None)))
         try:
             self.fit_ = regression.fit().compacted()
