@@ -66,6 +66,11 @@ def test_errors_come_back_whole_or_in_words():
     assert (errors["ours"].rows, errors["ours"].noise_scale) == ((3,), 2.0)
 
 
+def test_results_may_hold_lambdas():
+    adders = ef.fit_groups(lambda step: lambda x: x + step, {"one": 1, "two": 2}, n_jobs=2)
+    assert adders["two"](1) == 3
+
+
 def test_a_group_that_kills_its_process_fails_alone():
     def square(number):
         return os._exit(1) if number == 2 else number**2

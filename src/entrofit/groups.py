@@ -1,10 +1,11 @@
 """The same fit for many groups: in this process, in several, or on a Dask cluster."""
 
 import copy
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import joblib
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,8 @@ from threadpoolctl import threadpool_limits
 Key = TypeVar("Key")
 Data = TypeVar("Data")
 Fit = TypeVar("Fit")
+_Batch: TypeAlias = dict[int, Any] | bytes
+"""Results by their place among the groups, perhaps pickled."""
 
 # Batches hide the cost of a task. Many small ones keep every worker busy to the end.
 _BATCHES_PER_WORKER, _LARGEST_BATCH = 16, 100
@@ -71,7 +74,8 @@ def _surviving(
     while parts:
         unfinished = dict.fromkeys(parts.pop())
         try:
-            for batch in _batches(fit, [(index, items[index]) for index in unfinished], n_jobs):
+            for sent in _batches(fit, [(index, items[index]) for index in unfinished], n_jobs):
+                batch = pickle.loads(sent) if isinstance(sent, bytes) else sent
                 for index in batch:
                     del unfinished[index]
                 yield batch
@@ -87,7 +91,7 @@ def _surviving(
 
 def _batches(
     fit: Callable[[Any], Any], items: list[tuple[int, Any]], n_jobs: int | None
-) -> Iterator[dict[int, Any]]:
+) -> Iterator[_Batch]:
     backend, configured = joblib.parallel.get_active_backend()
     n_jobs = configured if n_jobs is None else n_jobs
     on_dask = hasattr(backend, "client") and n_jobs != 1
@@ -104,7 +108,7 @@ def _batches(
         yield from parallel(joblib.delayed(task)() for task in tasks)
 
 
-def _on_cluster(backend: Any, tasks: Iterable[Callable[[], Any]]) -> Iterator[dict[int, Any]]:
+def _on_cluster(backend: Any, tasks: Iterable[Callable[[], Any]]) -> Iterator[_Batch]:
     """Use the client of joblib's Dask backend, which itself waits for ever on a `KilledWorker`.
 
     The data travel with their task. Scattered, they would be lost with a worker that dies.
@@ -122,9 +126,7 @@ def _on_cluster(backend: Any, tasks: Iterable[Callable[[], Any]]) -> Iterator[di
         yield future.result()  # raises its error, now that the other results are safe
 
 
-def _fit_batch(
-    fit: Callable[[Any], Any], items: list[tuple[int, Any]], remote: bool
-) -> dict[int, Any]:
+def _fit_batch(fit: Callable[[Any], Any], items: list[tuple[int, Any]], remote: bool) -> _Batch:
     results = {}
     # BLAS's threads only slow many small fits. joblib and Dask limit them in their own workers.
     with threadpool_limits(1, "blas") if len(items) > 1 and not remote else nullcontext():
@@ -133,6 +135,10 @@ def _fit_batch(
                 results[index] = fit(data)
             except Exception as error:
                 results[index] = _portable(error) if remote else error
+    if remote:
+        # joblib's own pickler costs a tenth of a small fit, but copes with lambdas.
+        with suppress(pickle.PicklingError, AttributeError, TypeError):
+            return pickle.dumps(results, pickle.HIGHEST_PROTOCOL)
     return results
 
 
