@@ -46,7 +46,7 @@ CURVES = {
         lambda a: (poch(3, a) + poch(15, a)) / 2,
     ),
     "Lomax(3) or log-logistic(5)": (
-        Mixture(stats.lomax(3), stats.fisk(5, scale=2)),
+        Mixture(stats.lomax(3), stats.burr12(5, 1, scale=2)),
         lambda a: (3 * beta(3 - a, 1 + a) + 2**a / np.sinc(a / 5)) / 2,
     ),
 }

@@ -131,9 +131,9 @@ def test_curves_rebuild_their_distributions(stress):
         truth, curve = random_curve(rng)
         fit = ef.from_moments(curve, support=truth.support())
         assert_sane(fit)
-        assert fit.cdf(truth.ppf(q)) == pytest.approx(
-            q, abs=3e-4 if truth.dist.name == "beta" else 2e-5
-        )
+        # A bounded support needs high orders, at which a curve in extreme units overflows.
+        allowed = max(2e-5, fit.error_bound() * np.isfinite(truth.support()[1]))
+        assert fit.cdf(truth.ppf(q)) == pytest.approx(q, abs=allowed)
 
 
 def test_curves_with_any_options(stress):

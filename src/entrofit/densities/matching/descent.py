@@ -34,7 +34,7 @@ class _Model:
 
 def descend(objective: Nested, fit: Fit) -> Fit:
     """Move the exponents until a step promises little beside what more of them could gain."""
-    first, left = fit.entropy, np.inf
+    first, floor, left = fit.entropy, fit.entropy, np.inf
     damping, model = 0.3, _model(objective, fit)
     held = np.zeros(fit.exponents.size, bool)
     for _ in range(_MOST_MOVES):
@@ -45,10 +45,13 @@ def descend(objective: Nested, fit: Fit) -> Fit:
         in_sight = float(model.pull @ model.pull) / 2
         if not promise > max(1e-12 + fit.point.rounding, _LITTLE * in_sight):
             break
-        if promise < min(0.1 * (first - fit.entropy), _LITTLE * left):
+        gained = first - fit.entropy
+        # The estimate of what is left is dear, so it is renewed only once half of it is used up.
+        if promise < 0.1 * gained and fit.entropy < floor + left / 2:
             left = objective.unexplained(fit)
-            if promise < _LITTLE * min(left, first - fit.entropy):
-                break
+            floor = fit.entropy - left
+        if promise < _LITTLE * min(fit.entropy - floor, gained):
+            break
         trial = objective.fit(objective.exponents(moved), fit, 1e-3 * promise)
         crossing = (moved * model.places <= 0) & ~held
         if trial is None and crossing[[0, -1]].any():

@@ -15,6 +15,8 @@ from entrofit.densities.matching.fit import Constraints
 
 # In units of a feature's mean size. A fit itself is about a thousand times closer.
 _VERIFIED = 1e-7
+# More multipliers than this cancel so heavily that their first digits tell nothing.
+_MOST_SHOWN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,9 @@ class MomentFormula:
         terms = [self._term(exponent) for exponent in self.exponents]
         rows = zip(["1", *terms], self.multipliers.tolist(), strict=True)
         entropy = "entropy" if self.prior is None else "entropy against the prior"
+        multipliers = [Table("Multipliers", ["term", "multiplier"], list(rows))]
         return [
-            Table("Multipliers", ["term", "multiplier"], list(rows)),
+            *(multipliers if len(terms) <= _MOST_SHOWN else []),
             Table(
                 "Entropy path",
                 ["points" if self.transform else "moments", entropy],
