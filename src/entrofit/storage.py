@@ -64,6 +64,7 @@ _CLASSES = {
     "PowerMarginals": "regression.power_laws.PowerMarginals",
     "OnePowerLaw": "regression.power_laws.OnePower",
     "PolynomialShape": "regression.power_laws.PolynomialShape",
+    "SharedNoiseFit": "regression.curve_fits.SharedNoiseFit",
     "Cloud": "regression.cloud.Cloud",
     "FermiDiracLaw": "regression.probabilities.FermiDirac",
     "BoltzmannLaw": "regression.probabilities.Boltzmann",

@@ -1,5 +1,6 @@
 """Fitted quantities whose law is known on weighted nodes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,16 +70,12 @@ class Cloud:
             heavy = values[mass > 1e-12]
             lower = max(lower, min(mean - _REACH * spread, heavy.min()))
             upper = min(upper, max(mean + _REACH * spread, heavy.max()))
-            ends = (np.array([x]) for x in (lower, upper, mean, spread))
-            powers = Powers(next(ends), next(ends), "uniform", *ends)
+            ends = np.array([[lower], [upper], [mean], [spread]])
+            powers = Powers(ends[0], ends[1], "uniform", ends[2], ends[3])
+            moments = mass @ np.vander((values - mean) / spread, max(_DEGREES) + 1, True)[:, 1:]
             for degree in _DEGREES:
-                try:
-                    return _matching(
-                        powers,
-                        mass @ ((values - mean) / spread)[:, None] ** np.arange(1, degree + 1),
-                    )
-                except ConvergenceError:
-                    continue
+                with suppress(ConvergenceError):
+                    return _matching(powers, moments[:degree])
         points, which = np.unique(values, return_inverse=True)
         return Density.discrete(points, np.bincount(which, mass))
 

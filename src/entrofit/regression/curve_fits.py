@@ -1,14 +1,16 @@
 """Nonlinear fits in which the data settle the start, and whatever laws the user left open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError, InfeasibleError
-from entrofit.core.laws import Law, Normal
+from entrofit.core.laws import Law, Normal, Uniform
 from entrofit.regression.automatic import Regression
+from entrofit.regression.curvature import Covariance
 from entrofit.regression.curves import Curve
 from entrofit.regression.fit import Fit
 from entrofit.regression.priors import Knowledge
@@ -42,6 +44,19 @@ class Chosen(Knowledge):
         return self.prior  # type: ignore[no-any-return]
 
 
+@dataclass(frozen=True, eq=False)
+class SharedNoiseFit(Fit):
+    """A fit that had to guess how to share the residuals between output and input noise."""
+
+    share_pull: Any = 0.0
+    """What one standard error of that guess adds to the coefficients' tilts."""
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        covariance, shift = super().covariance, self.curvature.response(self.share_pull)
+        return replace(covariance, factor=np.column_stack([covariance.factor, shift]))
+
+
 class CurveFit(NamedTuple):
     fit: Fit
     means: Means
@@ -52,7 +67,9 @@ def fit_curve(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -
 
     The laws of the coefficients and of the noise in `curved` are replaced.
     """
-    starts = best_starts(_misfit(curved, curve, coef, noise))
+    starts, lower, upper = best_starts(_misfit(curved, curve, coef, noise))
+    if (lower > curve.lower).any() or (upper < curve.upper).any():
+        coef = replace(coef, lower=lower, upper=upper)
     if curved.noisy:
         _check_acts_by_row(curve, curved.inputs, starts[0])
     curved = replace(curved, coef=_coef_law(curved, coef, noise, starts[0]))
@@ -103,7 +120,7 @@ def _resolution(curved: Curved) -> float:
 def _pilot(curved: Curved, noise: Knowledge, point: Array) -> Fit:
     """The automatic linear fit to the tangent at `point`, with the inputs taken as exact."""
     coef = curved.split(point)[1]
-    tangent = replace(curved, noisy=0).tangent(coef)
+    tangent = replace(curved, input_noise=Uniform(0.0, 0.0), noisy=0).tangent(coef)
     known = Chosen.of(curved.coef, coef.size)
     return Regression(tangent.design, tangent.target, curved.weights, known, noise).fit()
 
@@ -112,16 +129,34 @@ def _fit_beside_input_noise(curved: Curved, noise: Knowledge, point: Array) -> C
     """The output noise gets the variance of the residuals that the input noise cannot explain."""
     fit, tangent, last = _pilot(curved, noise, point), curved.tangent(point), np.nan
     for _ in range(_ROUNDS):
-        total = fit.rows.spread**2
-        explained = np.average(tangent.spread_by(curved.input_prior.variance), 0, curved.weights)
-        doubt = total * min((2 / fit.rows.freedom) ** 0.5, 0.5)  # the standard error of `total`
-        width = max(total - explained, doubt, _resolution(curved) ** 2, 1e-200) ** 0.5
+        variance, doubt = _own_variance(fit, tangent.spread_by(curved.input_prior.variance))
+        width = max(variance**0.5, _resolution(curved), 1e-100)
         if abs(width / last - 1) < _SETTLED / 2:
             break
         settled = settle(replace(curved, noise=noise.law(width)), point)
         found, last = _fitted(settled), width
         fit, tangent, point = found.fit, settled.tangent, settled.means.point
-    return found
+    moved = tangent.design - curved.model.slopes(curved.inputs, fit.coef.mean)
+    pull = doubt * (curved.weights * fit.noise.tilt * fit.precision) @ moved
+    state = {field.name: getattr(fit, field.name) for field in fields(fit)}
+    return found._replace(fit=SharedNoiseFit(**state, share_pull=pull))
+
+
+def _own_variance(fit: Fit, explained: Array) -> tuple[float, float]:
+    """The likeliest variance of the output noise beside `explained`, and its standard error.
+
+    It is kept above that error, below which the residuals cannot tell it from 0.
+    """
+    rows, weights = fit.rows, fit.weights
+    squares = (rows.residual - rows.centre) ** 2 * weights.sum() / rows.freedom
+    variance, doubt = rows.spread**2, 0.0
+    for _ in range(_ROUNDS if variance else 0):  # Fisher's scoring
+        total = variance + explained
+        say = weights * (total.min() / total) ** 2
+        doubt = total.min() * (2 * weights.sum() / rows.freedom / say.sum()) ** 0.5
+        doubt = min(doubt, say @ squares / say.sum() / 2)
+        variance = max(say @ (squares - explained) / say.sum(), doubt, 1e-6 * variance)
+    return variance, doubt
 
 
 def _misfit(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -> Misfit:

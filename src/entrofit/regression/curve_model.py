@@ -115,4 +115,4 @@ def defined(outputs: Array, curve: Curve) -> Array:
 
 
 def _column(X: Any) -> Array:
-    return np.asanyarray(X).reshape(-1, 1)
+    return np.reshape(np.asanyarray(X), (-1, 1))

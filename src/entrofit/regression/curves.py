@@ -16,6 +16,7 @@ _CELLS = 250_000  # outputs computed in one call
 _CHANGE, _CHANGE_SLACK = 1e-5, 100.0
 _WIDEST_STEP = 1e-3  # of a parameter's range
 _RESIZINGS = 6
+_ROUGH = 0.05  # slopes to the left and to the right that differ by this share of their size
 
 
 class Model(Protocol):
@@ -135,18 +136,34 @@ class Curve:
         most = max(_WIDEST_STEP * min(upper - lower, 1e12 * (abs(value) or 1.0)), least)
         step, wanted = min(_CHANGE * (abs(value) or 1.0), most), _CHANGE * np.abs(here).max()
         for _ in range(_RESIZINGS):
-            ends, moved = (max(value - step, lower), min(value + step, upper)), coef.copy()
-            sides = []
-            for end in ends:
-                moved[index] = end
-                sides.append(self.values(inputs, moved))
-            slope = _difference(sides[0], here, sides[1], value - ends[0], ends[1] - value)
+            slope, gap = self._secant(inputs, coef, here, index, step)
             ratio = wanted / (np.abs(slope).max() * step) if slope.any() else 1e4
             better = min(max(step * min(ratio, 1e4), least), most) if wanted else step
             if 1 / _CHANGE_SLACK < better / step < _CHANGE_SLACK:
                 break
             step = better
-        return slope
+        # Outputs that are rounded, or come from an adaptive solver, need a longer step.
+        for _ in range(_RESIZINGS):
+            if (slope.any() and not gap >= _ROUGH) or step > most:
+                break
+            step *= 10
+            slope, gap = self._secant(inputs, coef, here, index, step)
+        # A jump has no slope. Without one, the interval is the prior's, and claims nothing false.
+        return np.zeros(slope.size) if gap == np.inf else slope
+
+    def _secant(
+        self, inputs: Array, coef: Array, here: Array, index: int, step: float
+    ) -> tuple[Array, float]:
+        """The slope over `step` on each side, and how far the sides differ: inf if one is flat."""
+        value, moved, sides = coef[index], coef.copy(), []
+        ends = max(value - step, self.lower[index]), min(value + step, self.upper[index])
+        for end in ends:
+            moved[index] = end
+            sides.append(self.values(inputs, moved))
+        back, ahead = value - ends[0], ends[1] - value
+        slope = _difference(sides[0], here, sides[1], back, ahead)
+        left, right = (here - sides[0]) / back, (sides[1] - here) / ahead
+        return slope, np.abs(right - left).max() / min(np.abs(left).max(), np.abs(right).max())
 
     def gains(self, inputs: Array, coef: Array, steps: Array) -> Array:
         gains = np.zeros(steps.shape)
@@ -155,10 +172,9 @@ class Curve:
             below[:, column] -= steps[:, column]
             above[:, column] += steps[:, column]
             with np.errstate(all="ignore"):
-                gains[:, column] = _difference(
-                    *(self.values(at, coef) for at in (below, inputs, above)),
-                    *((inputs - below)[:, column], (above - inputs)[:, column]),
-                )
+                low, here, high = (self.values(at, coef) for at in (below, inputs, above))
+                back, ahead = (inputs - below)[:, column], (above - inputs)[:, column]
+                gains[:, column] = _difference(low, here, high, back, ahead)
         return gains
 
     def acts_by_row(self, inputs: Array, coef: Array, rows: Array) -> bool:

@@ -18,6 +18,9 @@ from entrofit.regression.marginals import Densities, Marginals, Quantities
 from entrofit.regression.priors import Knowledge, parse_bounds
 from entrofit.regression.tangent import Curved
 
+_MOST_DISCOUNT = 0.7  # of the curvature in any direction: past it, the prior sets the interval
+_MOST_DISCOUNTED = 300  # columns
+
 
 class NoisyInputModel(RandomizedModel):
     """A model that takes `input_noise_bounds`. Its `fit` sets `input_fit_`, cell by cell."""
@@ -92,7 +95,8 @@ class _NoisyRegression(Regression):
         coef: Any = pilot.coef
         laws = coef.law, pilot.noise.law, self.input_noise
         curved = Curved(Line(), self.design, self.target, self.weights, *laws, self.coef.size)
-        return replace(fit_from(curved, self.noise, coef.mean).fit, width_doubt=pilot.width_doubt)
+        fit = fit_from(curved, self.noise, coef.mean).fit
+        return replace(fit, width_doubt=pilot.width_doubt, prior_share=pilot.prior_share)
 
     def _pilot(self) -> Fit:
         """A fit to exact inputs, which gives the start and the coefficients' automatic widths."""
@@ -118,11 +122,29 @@ def with_input_noise(regression: Regression, cells: Knowledge) -> Regression:
     return _NoisyRegression(**vars(regression), input_noise=cells.take(counted).law())
 
 
-def input_noises(fit: Fit, cells: Knowledge) -> tuple[Fit, Marginals]:
-    """The input noises of a linear fit on all of its rows, and the fit with their effect."""
-    coef, law = fit.coef.mean[: cells.size // fit.target.size], cells.law()
+def input_noises(fit: Fit, design: Array, cells: Knowledge) -> tuple[Fit, Marginals]:
+    """A linear fit to `design` with the effect of its input noises, and those, on all rows."""
+    coef, law = fit.coef.mean[: cells.size // len(design)], cells.law()
     tilt = np.outer(fit.noise.tilt, coef).ravel()
-    mean, variance, _ = law.at(tilt)
-    mean = mean * np.repeat(fit.weights > 0, coef.size)
-    extra, spread = mean.reshape(-1, coef.size) @ coef, variance.reshape(-1, coef.size) @ coef**2
-    return replace(fit, extra_noise=extra, extra_variance=spread), Marginals(law, tilt, mean)
+    mean, variance, _ = (part.reshape(-1, coef.size) for part in law.at(tilt))
+    mean = mean * (fit.weights > 0)[:, None]
+    design = design + np.pad(mean, [(0, 0), (0, design.shape[1] - coef.size)])
+    fit = replace(fit, design=design, extra_noise=mean @ coef, extra_variance=variance @ coef**2)
+    return _discounted(fit, variance), Marginals(law, tilt, mean.ravel())
+
+
+def _discounted(fit: Fit, variance: Array) -> Fit:
+    """Fuller's correction: the noise that is left in the fitted inputs is no information.
+
+    With the curvature `H`, of which that noise makes up `C`, the coefficients' covariance is
+    `(H - C)⁻¹ H (H - C)⁻¹`. So the design is multiplied by `I - H⁻¹C`.
+    """
+    rows, columns = fit.design.shape
+    if columns > min(rows, _MOST_DISCOUNTED):
+        return fit
+    variance = np.pad(variance, [(0, 0), (0, columns - variance.shape[1])])
+    counts, along = fit.weights * fit.precision, variance * fit.coef.mean * fit.precision[:, None]
+    left = np.diag(counts @ variance) - along.T @ (along * fit.weights[:, None])
+    share = np.column_stack([fit.curvature.response(column) for column in left])
+    most = max(np.abs(np.linalg.eigvals(share)).max() / _MOST_DISCOUNT, 1)
+    return replace(fit, design=fit.design - fit.design @ share / most)

@@ -88,10 +88,8 @@ class _JointProblem(Problem):
         if not self.last_try:
             raise ConvergenceError("More nodes are needed.")
         values = self.coef.values
-        least = values.min(axis=0).T
-        most = values.max(axis=0).T if len(values) > 1 else least
-        laws = np.zeros(values.shape[1])
-        check_mixtures(least, most, laws, self.target, self.noise, self.scalable)
+        outputs = [values[0].T] if len(values) == 1 else [values.min(0).T, values.max(0).T]
+        check_mixtures(self, outputs, np.zeros(values.shape[1]), self.scalable)
 
 
 class _Proposal(NamedTuple):
@@ -105,7 +103,7 @@ class _Proposal(NamedTuple):
     def around(cls, scores: Array, mass: Array, size: int) -> "_Proposal":
         centre = mass @ scores / mass.sum()
         centred = (scores - centre) * np.sqrt(mass / mass.sum())[:, None]
-        root = np.linalg.qr(np.vstack([centred, 1e-7 * np.eye(centre.size)]), mode="r")
+        root: Any = np.linalg.qr(np.vstack([centred, 1e-7 * np.eye(centre.size)]), mode="r")
         return cls(centre, _WIDER * root, size)
 
     def draw(self, seed: int) -> Array:

@@ -108,7 +108,7 @@ class EntropyRegressor(NoisyInputModel):
             regression = with_input_noise(regression, cells)
         fit = regression.fit() if weights[weights.argmin()] else _fit_counted_rows(regression)
         if cells is not None:
-            fit, self.input_fit_ = input_noises(fit, cells)
+            fit, self.input_fit_ = input_noises(fit, regression.design, cells)
         self.fit_, self.origin_ = fit.compacted(), origin
         return self
 

@@ -1,49 +1,50 @@
 """The verdict on bounds when a model's mean output is a mixture of its outputs at many nodes."""
 
-from typing import Any
-
 import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import InfeasibleError
+from entrofit.regression.balance import Problem
 from entrofit.regression.feasibility import Polytope
 
 _ROWS_NAMED = 12
 
 
 def check_mixtures(
-    least: Array, most: Array, laws: Array, target: Array, noise: Any, scalable: bool = True
+    problem: Problem, outputs: list[Array], laws: Array, scalable: bool = True
 ) -> None:
-    """Raise `InfeasibleError` if no probabilities on the nodes balance the data.
+    """Raise `InfeasibleError` if no probabilities on the nodes balance the data of `problem`.
 
-    A node adds between `least` and `most`, of shape (rows, nodes), to the outputs. The nodes with
-    the same number in `laws` share a total probability of 1.
+    `outputs` holds what each node adds to each row, of shape (rows, nodes); or two such arrays,
+    the least and the most that it can add. Nodes with the same number in `laws` share a total
+    probability of 1.
     """
-    rows, size = target.size, float(np.abs(target).max()) or 1.0
+    rows, size = problem.target.size, float(np.abs(problem.target).max()) or 1.0
     totals = size * (laws == np.unique(laws)[:, None])
-    copies = 1 if least is most else 2
-    none = np.zeros(len(totals))
-    design = np.vstack([least, most][:copies] + [totals])
-    bounds = [
-        np.r_[np.tile(end + np.zeros(rows), copies), none] for end in (noise.lower, noise.upper)
-    ]
-    leeway = np.zeros((2, len(design)))
-    if copies == 2:
-        leeway[1, :rows], leeway[0, rows : 2 * rows] = np.inf, -np.inf
-    targets = np.r_[np.tile(target, copies), none + size]
+
+    def stacked(by_row: Array, by_total: float) -> Array:
+        return np.concatenate([np.full(rows, by_row)] * len(outputs) + [[by_total] * len(totals)])
+
+    target = stacked(problem.target, size)
+    noise = stacked(problem.noise.lower, 0), stacked(problem.noise.upper, 0)
+    below, above = np.zeros((2, target.size))
+    if len(outputs) == 2:  # each row then has one inequality for each array
+        above[:rows], below[rows : 2 * rows] = np.inf, -np.inf
     try:
-        Polytope(design, targets, (0.0, 1.0), (bounds[0], bounds[1]), tuple(leeway)).check()
+        Polytope(np.vstack([*outputs, totals]), target, (0.0, 1.0), noise, (below, above)).check()
     except InfeasibleError as error:
-        at_fault = sorted({row % rows for row in error.rows if row < copies * rows})
-        scale = error.noise_scale if scalable else None
-        factor = f" by a factor of more than {scale:.4g}" if scale and scale < np.inf else ""
-        named = ", ".join(map(str, at_fault[:_ROWS_NAMED])) + ", ..." * (
-            len(at_fault) > _ROWS_NAMED
-        )
-        raise InfeasibleError(
-            "No densities within coef_bounds fit the data within the noise bounds. Rows in "
-            f"conflict, counted from 0: {named}. Widen the noise bounds{factor}, widen the "
-            "coefficients' bounds, or check those rows.",
-            at_fault,
-            scale,
-        ) from None
+        at_fault = sorted({row % rows for row in error.rows if row < len(outputs) * rows})
+        raise _verdict(at_fault, error.noise_scale if scalable else None) from None
+
+
+def _verdict(rows: list[int], scale: float | None) -> InfeasibleError:
+    named = ", ".join(map(str, rows[:_ROWS_NAMED])) + (", ..." if len(rows) > _ROWS_NAMED else "")
+    factor = f" by a factor of more than {1.001 * scale:.4g}" if scale and scale < np.inf else ""
+    even = "" if scale else " At an even moment_order, the noise can only add to an output's power."
+    return InfeasibleError(
+        "No densities within coef_bounds fit the data within the noise bounds. Rows in conflict, "
+        f"counted from 0: {named}. Widen the noise bounds{factor}, widen the coefficients' bounds, "
+        f"or check those rows.{even}",
+        rows,
+        scale,
+    )

@@ -24,6 +24,7 @@ from entrofit.regression.tangent import Curved
 
 _MOST_ORDER, _MOST_PARAMETERS = 10, 100
 _ROOM = 3.0  # an automatic bound on `ξ**order` is this many times the largest misfit
+_LEAST_NOISE = 3e-3  # of the target's spread: less would leave no density that nodes can resolve
 _CELLS = 1_000_000  # of an ensemble's outputs, averaged at once
 
 
@@ -142,18 +143,13 @@ class NonlinearRegressor(CurveModel):
             )
         order, target = self.moment_order, curved.target
         point = _point_fit(curved, curve, coef, noise if order == 1 else None)
-        law: Any = point.noise.law if noise.any_open else noise.law()
-        if order > 1:
-            if noise.any_open:
-                misfit = np.abs(target**order - (target - point.residual) ** order).max()
-                noise = noise.closed((_ROOM * misfit) ** (1 / order) + 1e-3 * np.abs(target).max())
-            law = OnePower(Powers.of(noise, 0.0), order)
+        law = _ensemble_noise(noise, point, order)
         block = law if order == 1 else _PowerNoise(law)
         joint = Joint(replace(curved, coef=coef.law()), curve, block, order).fit(point)
         tilt = joint.balance.noise_tilt
         noises = Marginals(law, tilt, joint.balance.noise if order == 1 else law.at(tilt).mean)
         self.point_fit_, self.input_fit_ = point.compacted(), joint.input_noise
-        self.fit_ = replace(point, coef=joint.coef, noise=noises)
+        self.fit_ = replace(point, coef=joint.coef, noise=noises, tail=np.inf)
         outputs = self._mean(curved.inputs) if curved.noisy else joint.outputs
         self.fit_ = replace(self.fit_, extra_noise=target - outputs - noises.mean)
 
@@ -225,6 +221,18 @@ def _point_fit(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge |
     return fit_curve(
         curved, curve, coef, Knowledge(-np.inf, np.inf, "auto", curved.target.size)
     ).fit
+
+
+def _ensemble_noise(noise: Knowledge, point: Fit, order: int) -> Any:
+    """The noise law, whose open sides follow the residuals of the parameter balance."""
+    raised = point.target**order
+    least = _LEAST_NOISE * (np.std(raised) or np.abs(raised).max() or 1.0)
+    if noise.needs_bounds or (noise.any_open and order > 1):
+        misfit = np.abs(raised - (point.target - point.residual) ** order).max()
+        noise = noise.closed((_ROOM * max(misfit, least)) ** (1 / order))
+    if order > 1:
+        return OnePower(Powers.of(noise, 0.0), order)
+    return noise.law(max(point.rows.spread, least))
 
 
 def _holding(interval: Array, values: Array) -> Array:

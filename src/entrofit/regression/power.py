@@ -1,7 +1,8 @@
 """The power model: linear in the inputs, and polynomial in each coefficient."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +24,8 @@ from entrofit.regression.priors import Knowledge
 
 # Past this degree, floats cannot tell a coefficient's powers apart.
 _MOST_DEGREE, _MOST_COLUMNS = 20, 2_000
+# An automatic noise narrows in rounds, down to at least this share of the target's spread.
+_ROUNDS, _NARROWING, _SETTLED, _LEAST_NOISE = 12, 30.0, 0.1, 1e-5
 _MISJUDGED = 1.5  # residuals this many times larger than expected call for a wider noise law
 
 
@@ -82,22 +85,22 @@ class PowerRegressor(RandomizedModel):
         X, y = self._training_data(X, y)
         block = self._block(X.shape[1])
         noise = Knowledge.parse(self.noise_bounds, self.noise_prior, y.size, "noise")
-        design, offset = _expanded(X, block.powers)
-        mean, covariance, _ = block.at(np.zeros(X.shape[1]))
-        # For the noise law and the intervals, each power is a coefficient of a linear model.
-        linear = Normal(mean, covariance.diagonal().copy())
-        regression = Regression(
-            design, y - offset, np.ones(y.size), Chosen.of(linear, mean.size), noise
+        powers, weights = block.powers, np.ones(y.size)
+        design, offset = _expanded(X, powers)
+        # For the noise law and the intervals, the powers' scores are linear coefficients.
+        scores, standard = _Scores.of(powers, block.degree), Normal(0.0, 1.0)
+        rest = y - offset - design @ scores.mean.ravel()
+        linear = Regression(
+            scores.design(design), rest, weights, Chosen.of(standard, X.shape[1]), noise
         )
-        law, tail, balance = _solve(regression, block)
-        powers, size = block.powers, block.powers.lower.size
-        coef = np.clip(
-            powers.origin + powers.scale * balance.coef[:size], powers.lower, powers.upper
+        law, tail, balance = _solve(
+            _PowerProblem(design, y - offset, weights, block, standard), linear
         )
-        self.coef_fit_ = PowerMarginals(powers, balance.coef_tilt.reshape(-1, size), coef)
-        moments = Marginals(linear, np.zeros(mean.size), balance.coef)
+        moments, tilt = (x.reshape(block.degree, -1) for x in (balance.coef, balance.coef_tilt))
+        self.coef_fit_ = PowerMarginals(powers, tilt, moments)
+        coef = Marginals(standard, np.zeros(X.shape[1]), scores.at(moments))
         noises = Marginals(law, balance.noise_tilt, balance.noise)
-        self.fit_ = Fit(moments, noises, y, regression.weights, design, tail=tail).compacted()
+        self.fit_ = Fit(coef, noises, y, weights, linear.design, tail=tail).compacted()
         return self
 
     def _block(self, columns: int) -> PowerBlock:
@@ -139,15 +142,19 @@ class PowerRegressor(RandomizedModel):
         """Minus the relative entropy of all the fitted laws from their priors."""
         return -float(self._coef.divergence.sum() + self.fit_.noise.divergence.sum())
 
+    @property
+    def _scores(self) -> "_Scores":
+        return _Scores.of(self._coef.powers, len(self._coef.tilt))
+
     def _gradient(self, inputs: Array) -> Array:
-        return _expanded(inputs, self._coef.powers)[0]
+        return self._scores.design(_expanded(inputs, self._coef.powers)[0])
 
     def _mean(self, inputs: Array) -> Array:
         design, offset = _expanded(inputs, self._coef.powers)
-        return np.asarray(design @ self.fit_.coef.mean + offset)
+        return np.asarray(design @ self._coef.moments.ravel() + offset)
 
     def _coef_variance(self, covariance: Covariance) -> Array:
-        return np.asarray(super()._coef_variance(covariance) * self._coef.powers.scale**2)
+        return np.asarray(super()._coef_variance(covariance) * self._coef.prior_variance)
 
     def _members(
         self, inputs: Array, size: int, generator: np.random.Generator, noise: bool
@@ -169,6 +176,36 @@ def _expanded(X: Array, powers: Powers) -> tuple[Array, Array]:
     return terms[:, 1:].reshape(X.shape), terms[:, 0].sum(axis=1)
 
 
+class _Scores(NamedTuple):
+    """Combinations of each coefficient's powers that are standard and uncorrelated under its prior.
+
+    The first is the coefficient itself. The powers are `mean + spread * (root @ scores)`.
+    """
+
+    mean: Array
+    spread: Array
+    root: Array
+
+    @classmethod
+    def of(cls, powers: Powers, degree: int) -> "_Scores":
+        mean, covariance, *_ = powers.moments(np.zeros((degree, powers.lower.size)))
+        spread = (
+            np.sqrt(covariance.diagonal(axis1=1, axis2=2)) * (powers.lower < powers.upper)[:, None]
+        )
+        unit = np.where(spread > 0, spread, np.inf)
+        correlation = covariance / unit[:, None] / unit[..., None]
+        return cls(mean, spread, np.linalg.cholesky(correlation + 1e-12 * np.eye(degree)))
+
+    def design(self, design: Array) -> Array:
+        blocks = design.reshape(len(design), *self.mean.shape).transpose(2, 0, 1)
+        mixed = blocks @ (self.spread[..., None] * self.root)
+        return np.asarray(mixed.transpose(1, 2, 0).reshape(design.shape))
+
+    def at(self, moments: Array) -> Array:
+        scaled = (moments - self.mean).T / np.where(self.spread > 0, self.spread, np.inf)
+        return np.asarray(np.linalg.solve(self.root, scaled[..., None]).T.ravel())
+
+
 @dataclass(frozen=True, eq=False)
 class _PowerProblem(Problem):
     coef: PowerBlock
@@ -180,26 +217,30 @@ class _PowerProblem(Problem):
         blocks = self.design.reshape(self.target.size, degree, -1)
         outputs = np.einsum("rhj,hnj->rnj", blocks, values).reshape(self.target.size, -1)
         laws = np.arange(nodes.size) % nodes.shape[1]
-        check_mixtures(outputs, outputs, laws, self.target, self.noise)
+        check_mixtures(self, [outputs], laws)
 
 
-def _solve(regression: Regression, block: PowerBlock) -> tuple[Law, float, Balance]:
+def _solve(problem: Problem, linear: Regression) -> tuple[Law, float, Balance]:
     """Return the noise law, its Student's degrees of freedom, and the balance under it."""
-    noise, data = regression.noise, (regression.design, regression.target, regression.weights)
+    noise, target = linear.noise, problem.target
     if not noise.any_open:
-        return noise.law(), np.inf, solve(_PowerProblem(*data, block, noise.law()))
-    pilot = regression.fit()
-    rough = replace(noise, prior="auto").law(
-        pilot.rows.spread or pilot.noise.prior_variance.max() ** 0.5
-    )
-    residual = solve(_PowerProblem(*data, block, rough)).noise
+        return noise.law(), np.inf, solve(replace(problem, noise=noise.law()))
+    pilot = linear.fit()
     # The pilot's powers are free of each other, so it may fit better than any density can.
-    if np.linalg.norm(residual) < _MISJUDGED * np.linalg.norm(pilot.residual):
-        try:
-            return pilot.noise.law, pilot.tail, solve(_PowerProblem(*data, block, pilot.noise.law))
-        except InfeasibleError:
-            pass
-    width = max(float(np.linalg.norm(residual)) / pilot.rows.freedom**0.5, pilot.rows.spread)
+    width = max(float(np.std(target)) or float(np.abs(target).max()) or 1.0, pilot.rows.spread)
+    least, balance = max(_LEAST_NOISE * width, pilot.rows.spread), None
+    for _ in range(_ROUNDS):
+        law = replace(noise, prior="auto").law(width)
+        balance = solve(replace(problem, noise=law), balance)
+        found = max(float(np.linalg.norm(balance.noise)) / pilot.rows.freedom**0.5, least)
+        if abs(found / width - 1) < _SETTLED:
+            break
+        width = max(found, width / _NARROWING)
+    assert balance is not None
+    if width < _MISJUDGED * pilot.rows.spread:
+        with suppress(InfeasibleError):
+            law, tail = pilot.noise.law, pilot.tail
+            return law, tail, solve(replace(problem, noise=law), balance)
     if noise.needs_bounds:
-        noise = noise.closed(2 * max(width, np.abs(residual).max()))
-    return noise.law(width), np.inf, solve(_PowerProblem(*data, block, noise.law(width)))
+        noise = noise.closed(2 * max(width, np.abs(balance.noise).max()))
+    return noise.law(width), np.inf, solve(replace(problem, noise=noise.law(width)), balance)

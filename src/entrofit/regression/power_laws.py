@@ -137,14 +137,14 @@ class Powers:
         """Values of `u` down each column, and the logarithms of their prior probabilities."""
         if isinstance(self.prior, Discrete):
             prior = self.prior.probabilities[:, None]
-            return np.linspace(*self.ends, len(prior)), np.log(prior)
+            return np.linspace(self.ends[0], self.ends[1], len(prior)), np.log(prior)
         peaks = np.clip(np.vstack([self.ends, _turning_points(tilt)]), *self.ends)
         orders = np.arange(1, len(tilt) + 1)[:, None, None]
         widths = 1 / np.fmax((np.abs(_taylor(tilt, peaks)) ** (1 / orders)).max(axis=0), 1e-9)
         edges = np.vstack([self._edges, *(peaks + widths * _AROUND)])
         edges = np.sort(np.clip(edges, *self.ends), axis=0)
         half = np.diff(edges, axis=0)
-        used = half.any(axis=1)
+        used = np.asarray(half.any(axis=1))
         used[0] = True
         half = half[used, None] / 2
         nodes = (edges[:-1][used, None] + half * (1 + _NODES)).reshape(-1, self.lower.size)
@@ -178,7 +178,9 @@ class Powers:
     def density(self, index: int, tilt: Array) -> Density:
         """The density of one quantity, at a tilt of shape (degree,)."""
         one = self.take(np.array([index]))
-        lower, upper, origin, scale = np.ravel([one.lower, one.upper, one.origin, one.scale])
+        lower, upper, origin, scale = np.ravel(
+            [one.lower, one.upper, one.origin, one.scale]
+        ).tolist()
         if isinstance(self.prior, Discrete) and lower < upper:
             mass = one._masses(tilt[:, None])[1]
             return Density.discrete(np.linspace(lower, upper, mass.size), mass)
@@ -186,7 +188,7 @@ class Powers:
         if not (lower < mean < upper and variance**0.5 > 1e-14 * abs(mean)):
             return Density.discrete([mean], [1.0])
         shape = PolynomialShape(origin, scale, tilt, self._density and self.take(index).prior)
-        return Density(Axis(lower, upper, mean, variance**0.5), shape)
+        return Density(Axis(lower, upper, float(mean), float(variance) ** 0.5), shape)
 
 
 def power_range(lower: Any, upper: Any, order: Any) -> tuple[Array, Array]:
@@ -221,7 +223,14 @@ class PowerMarginals:
 
     powers: Powers
     tilt: Array
-    mean: Array
+    moments: Array
+    """The means of the powers of `u`, in the shape of `tilt`."""
+
+    @property
+    def mean(self) -> Array:
+        powers = self.powers
+        mean = powers.origin + powers.scale * self.moments[0]
+        return np.asarray(np.clip(mean, powers.lower, powers.upper))
 
     @property
     def _priors(self) -> Marginals:

@@ -12,7 +12,7 @@ from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Normal, Parameters, Tilted
 from entrofit.regression.balance import Balance, Problem, solve
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.tangent import Means, Tangent, solve_by_rows
+from entrofit.regression.tangent import Means, Tangent
 
 # A probability held at 1 has no variance. This little keeps Newton's step finite.
 _HELD_VARIANCE = 1e-6
@@ -42,7 +42,7 @@ class Probabilities(Parameters):
 
     def quantile(self, tilt: Array, q: Array) -> Array:
         p = self.unit_at(tilt * (self.upper - self.lower)).mean
-        return np.where(q > 1 - p, self.upper, self.lower)
+        return np.asarray(np.where(q > 1 - p, self.upper, self.lower))
 
     def density(self, tilt: float) -> Density:
         if self.lower == self.upper:
@@ -80,14 +80,12 @@ class Boltzmann(Probabilities):
 
 @dataclass(frozen=True)
 class Solver:
-    """Solves a tangent problem whose laws are `Probabilities`."""
+    """Solves a tangent problem as the paper does, in all the probabilities at once."""
 
     normalized: bool
     multiplicative: bool
 
     def __call__(self, tangent: Tangent, slack: float, guess: Balance | None) -> Means:
-        if not (self.normalized or self.multiplicative):
-            return solve_by_rows(tangent, slack, guess)
         system = _System(tangent, self.normalized, slack)
         multiply = self.multiplicative and not slack
         return system.means((_multiply if multiply else solve)(system.problem, guess))
@@ -142,7 +140,8 @@ class _System:
         self.reach = np.abs(matrix).sum(axis=1)
         self.reach[self.reach == 0] = 1
         scaled = matrix / self.reach[:, None], target / self.reach, np.ones(target.size)
-        laws = type(self.laws[0])(0.0, 1.0, prior), Normal(0.0, variance / self.reach**2)
+        kind: Any = type(curved.coef)
+        laws = kind(0.0, 1.0, prior), Normal(0.0, variance / self.reach**2)
         self.problem = _Equations(*scaled, *laws, tangent)
 
     def _joined(self, field: str) -> Array:

@@ -16,7 +16,7 @@ from entrofit.regression.input_noise import cell_bounds
 from entrofit.regression.noise_laws import covering_bound
 from entrofit.regression.priors import Knowledge, parse_bounds
 from entrofit.regression.probabilities import Boltzmann, FermiDirac, Probabilities, Solver
-from entrofit.regression.tangent import Curved
+from entrofit.regression.tangent import Curved, solve_by_rows
 
 _LAWS = {"fermi-dirac": FermiDirac, "interval": Boltzmann, "normalized": Boltzmann}
 
@@ -110,7 +110,7 @@ class QuasiMomentRegressor(CurveModel):
         self._keep_witness(X)
         return self
 
-    def _solver(self) -> Solver:
+    def _solver(self) -> Any:
         if not isinstance(self.probabilities, str) or self.probabilities not in _LAWS:
             raise ValueError(
                 'probabilities must be "fermi-dirac", "interval" or "normalized", '
@@ -118,7 +118,8 @@ class QuasiMomentRegressor(CurveModel):
             )
         if self.solver not in ("newton", "multiplicative"):
             raise ValueError(f'solver must be "newton" or "multiplicative", not {self.solver!r}.')
-        return Solver(self.probabilities == "normalized", self.solver == "multiplicative")
+        normalized, multiplicative = self.probabilities == "normalized", self.solver != "newton"
+        return Solver(normalized, multiplicative) if normalized or multiplicative else solve_by_rows
 
     def _law(self, bounds: tuple[Any, Any], shape: tuple[int, ...], name: str) -> Probabilities:
         law, given = _LAWS[self.probabilities], getattr(self, f"{name}_prior")

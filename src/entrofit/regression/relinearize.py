@@ -1,23 +1,27 @@
 """The nonlinear balance of the means: linearize, solve the linear problem, step, and repeat."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError, InfeasibleError
-from entrofit.regression.tangent import Curved, Means, Tangent
+from entrofit.regression.rough import search_simplex
+from entrofit.regression.systems import factorize
+from entrofit.regression.tangent import Curved, Means, Tangent, solve_by_rows
 
 _ROUNDING = 32 * np.finfo(float).eps
 # The length of the last step, in standard errors. Finite differences on a badly conditioned model
 # leave the step at random, and the looser limit applies once it has stopped shrinking.
 _TOLERANCE, _LOOSE_TOLERANCE, _PATIENCE = 1e-7, 1e-2, 4
-_MOST_STEPS, _MOST_HALVINGS = 300, 30
+_MOST_STEPS, _MOST_HALVINGS, _CORRECTIONS = 100, 20, 6
 _SLOW, _MEMORY = (
     0.1,
     5,
 )  # steps that shrink more slowly than this are extrapolated from the last few
-_SLACKS = (1e-1, 1e-3, 1e-5, 1e-7)  # of the squared residuals at the start
+_FADING = 0.01 ** np.arange(1, 11)  # the added noise's variance, beside the signal's
+_CRAWL = 8  # steps in a row that hardly shrink, after which added noise is the quicker way
 
 
 class Settled(NamedTuple):
@@ -39,23 +43,49 @@ def settle(curved: Curved, point: Array) -> Settled:
     with np.errstate(all="ignore"):
         try:
             return _verified(_descend(curved, point, 0.0))
+        except (InfeasibleError, ConvergenceError) as error:
+            first = error
+        try:
+            return _settle_gradually(curved, point, first)
+        except ConvergenceError:
+            independent = not curved.noisy and curved.solver is solve_by_rows
+            means = search_simplex(curved, point) if independent else None
+            if means is None:
+                raise
+            return Settled(curved.tangent(means.point), means)
+
+
+def _settle_gradually(curved: Curved, point: Array, error: Exception) -> Settled:
+    """Add normal noise, and follow the solution as it fades.
+
+    That widens a narrow, curved valley, and leads on from a tangent that is infeasible where the
+    problem is not.
+    """
+    last = np.nan
+    for slack in _signal(curved, point) * _FADING:
+        try:
+            point = _descend(curved, point, slack).tangent.point
         except (InfeasibleError, ConvergenceError):
-            return _settle_gradually(curved, point)
-
-
-def _settle_gradually(curved: Curved, point: Array) -> Settled:
-    """A tangent may be infeasible where the problem is not. Soft bounds lead to a better one."""
-    squares, last = float(np.mean((curved.target - curved.values(point)) ** 2)), np.nan
-    for share in _SLACKS:
-        point = _descend(curved, point, share * squares).tangent.point
+            break
         try:
             return _verified(_descend(curved, point, 0.0))
-        except (InfeasibleError, ConvergenceError) as error:
-            scale = getattr(error, "noise_scale", None) or np.nan
-            if share == _SLACKS[-1] or abs(scale - last) < 1e-3 * (scale - 1):
-                raise error from None
-            last = scale
-    raise AssertionError
+        except (InfeasibleError, ConvergenceError) as found:
+            error, scale = found, getattr(found, "noise_scale", None) or np.nan
+        firm = slack < 0.1 * np.mean((curved.target - curved.values(point)) ** 2)
+        if firm and (scale == last or abs(scale - last) < 1e-3 * (scale - 1)):
+            break
+        last = scale
+    raise error from None
+
+
+def _signal(curved: Curved, point: Array) -> float:
+    """The variance of the outputs that the parameters have to explain."""
+    tangent, target = curved.tangent(point), curved.target
+    prior = curved.coef.at(np.zeros(tangent.design.shape[1])).variance
+    signal = min(np.mean(tangent.design**2 @ prior), np.mean(target**2))
+    return float(
+        max(signal, 1e-4 * np.mean(target**2), 100 * np.mean((target - tangent.values) ** 2))
+    )
 
 
 def _verified(settled: Settled) -> Settled:
@@ -63,9 +93,12 @@ def _verified(settled: Settled) -> Settled:
         raise ConvergenceError(
             "The nonlinear fit did not settle. Its best point may lie where the model jumps or "
             "ceases to be defined, or the bounds may leave almost no room for the data. Narrow "
-            "coef_bounds to where the model is smooth, or widen the noise bounds."
+            "coef_bounds and input_noise_bounds to where the model is smooth, or widen the noise "
+            "bounds."
         )
-    return settled
+    curved, means = settled.tangent.curved, settled.means
+    residual = np.clip(curved.target - curved.values(means.point), *means.noise.bounds)
+    return settled._replace(means=means._replace(noise=replace(means.noise, mean=residual)))
 
 
 class _Merit:
@@ -77,11 +110,12 @@ class _Merit:
     def __init__(self, tangent: Tangent, means: Means, slack: float):
         curved, cells = tangent.curved, means.input_noise.variance
         self.tangent, self.goal = tangent, means.point
+        self.bounds = np.hstack([means.coef.bounds, means.input_noise.bounds])
         size = float((np.abs(curved.target) + np.abs(tangent.design) @ abs(means.coef.mean)).max())
         noise = means.noise.variance + tangent.spread_by(cells) + slack
         noise[noise == 0] = (1e-2 * (np.std(curved.target) or size or 1.0)) ** 2
         self.row_unit = np.sqrt(curved.weights / np.maximum(noise, (_ROUNDING * size) ** 2))
-        variance = np.concatenate([means.coef.variance, cells])
+        self.variance = variance = np.concatenate([means.coef.variance, cells])
         counts = np.r_[np.ones(means.coef.mean.size), np.repeat(curved.weights, curved.noisy)]
         resolved = np.sqrt(variance) > _ROUNDING * np.abs(self.goal)
         self.unit = np.where(resolved, np.sqrt(counts / variance), 0.0)
@@ -103,12 +137,33 @@ class _Merit:
         off[self.goal.size :] += self.row_unit * bend
         return float(np.fmin(off @ off / 2 - self.pull @ bend, np.inf))
 
+    def straightened(self, point: Array) -> tuple[Array, float]:
+        """A point nearby whose outputs are what the tangent promised for `point`, and its merit.
+
+        In a narrow, curved valley, a straight step of any use leaves the floor.
+        """
+        curved, size = self.tangent.curved, self.tangent.design.shape[1]
+        promised = self.tangent.values + self.tangent.change(point - self.tangent.point)
+        value, noise = self(point), curved.weights / self.row_unit**2
+        for _ in range(_CORRECTIONS if value < np.inf else 0):
+            there = curved.tangent(point)
+            system = factorize(there.design, curved.weights, self.variance[:size], noise)
+            change = system.solve(promised - there.values, np.zeros(noise.size), np.zeros(size))
+            cells = self.variance[size:] * (there.gains * change.noise_tilt[:, None]).ravel()
+            moved = np.clip(point + np.concatenate([change.coef, cells]), *self.bounds)
+            last, found = value, self(moved)
+            if found < value:
+                point, value = moved, found
+            if not found < 0.9 * last:
+                break
+        return point, value
+
     def within(self, distance: float, tolerance: float) -> bool:
         """Whether the goal is this near, and balances the data under the true model."""
         if not distance <= tolerance * self.level + self.rounding:
             return False
         misfit = np.linalg.norm(self.row_unit * self.bend(self.goal))
-        return bool(misfit <= 1e-3 * tolerance * self.level + self.rounding)
+        return bool(misfit <= 1e-2 * tolerance * self.level + self.rounding)
 
 
 def _descend(curved: Curved, point: Array, slack: float) -> Settled:
@@ -122,8 +177,10 @@ def _descend(curved: Curved, point: Array, slack: float) -> Settled:
         least, waited = min(least, distance), 0 if distance < 0.9 * least else waited + 1
         if merit.within(distance, _LOOSE_TOLERANCE if slack or waited > _PATIENCE else _TOLERANCE):
             return Settled(tangent, means)
+        if waited > _CRAWL * (3 if slack else 1):
+            break
         history = [*history[-_MEMORY:], (point, merit.goal)]
-        leap = _extrapolated(merit, history, means) if distance > _SLOW * last else None
+        leap = _extrapolated(merit, history) if distance > _SLOW * last else None
         moved, last = _search_line(merit, distance, leap), distance
         if moved is None:
             return Settled(tangent, means, merit.within(distance, _LOOSE_TOLERANCE))
@@ -131,26 +188,27 @@ def _descend(curved: Curved, point: Array, slack: float) -> Settled:
     return Settled(tangent, means, converged=False)
 
 
-def _extrapolated(merit: _Merit, history: list[tuple[Array, Array]], means: Means) -> Array:
+def _extrapolated(merit: _Merit, history: list[tuple[Array, Array]]) -> Array:
     """Anderson's mixture of the last goals: it supplies the curvature that a tangent leaves out."""
     steps = np.array([merit.whitened(goal - point) for point, goal in history])
     goals = np.array([goal for _, goal in history])
     if not np.isfinite(steps).all():
         return merit.goal
     shares = np.linalg.lstsq((steps[-1] - steps[:-1]).T, steps[-1], rcond=1e-8)[0]
-    bounds = map(np.concatenate, zip(means.coef.bounds, means.input_noise.bounds, strict=True))
-    return np.asarray(np.clip(goals[-1] - shares @ (goals[-1] - goals[:-1]), *bounds))
+    return np.asarray(np.clip(goals[-1] - shares @ (goals[-1] - goals[:-1]), *merit.bounds))
 
 
 def _search_line(merit: _Merit, distance: float, leap: Array | None) -> Array | None:
-    """The better of `leap` and a step toward the goal that lowers the merit; None if neither does."""
+    """The better of `leap` and a step toward the goal; None if neither lowers the merit."""
     start, length = merit.tangent.point, 1.0
     here, blur = distance**2 / 2, merit.rounding * (merit.level + distance)
-    leapt = np.inf if leap is None else merit(leap)
+    leap, leapt = (None, np.inf) if leap is None else merit.straightened(leap)
     for _ in range(_MOST_HALVINGS):
         point = merit.goal if length == 1 else start + length * (merit.goal - start)
-        value = merit(point)
-        if value <= here * (1 - 0.2 * length) + blur:
+        value, wanted = merit(point), here * (1 - 0.2 * length) + blur
+        if value > wanted:
+            point, value = merit.straightened(point)
+        if value <= wanted:
             return leap if leapt <= value + blur else point
         length /= 2
     return leap if leapt < here else None

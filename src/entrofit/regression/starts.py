@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +13,11 @@ from entrofit.regression.curves import Curve
 _SCANNED = 1024
 _STARTS_EACH = 8  # for each parameter, and half of them are not the scan's best: those are alike
 _ROUND, _KEPT, _MOST_STEPS = 12, 4, 200  # after each round, the worse half of the starts drop out
+_BATCHES, _AGREEING = 5, 4
 _SETTLED = 1e-6
 _SEARCHED_ROWS = 400
 _MOST_RIVALS = 3
+_BISECTIONS = 30
 
 
 @lru_cache(maxsize=8)
@@ -56,25 +60,70 @@ class Misfit:
         return Misfit(curve, self.inputs[rows], self.target[rows], scale, self.centre, self.spread)
 
 
-def best_starts(misfit: Misfit) -> Array:
-    """The lowest minimum of `misfit` that was found, then any distinct ones nearly as low."""
+class Starts(NamedTuple):
+    coefs: Array
+    """The lowest minimum that was found, then any distinct ones nearly as low."""
+    lower: Array
+    upper: Array
+    """The bounds, less any end of a parameter's range in which the model is undefined."""
+
+
+def best_starts(misfit: Misfit) -> Starts:
+    """Search the box of `misfit.curve` for the minima of `misfit`."""
     with np.errstate(all="ignore"):
         few, nodes = misfit.thinned(), _scan(misfit)
         cost = _cost(few.residuals(nodes))
         defined = np.flatnonzero(cost < np.inf)
         if not defined.size:
             raise ValueError(_undefined(misfit.curve)) from misfit.curve.failure
-        half = _STARTS_EACH * max(nodes.shape[1], 3) // 2
-        best = defined[np.argsort(cost[defined])]
-        varied = defined[cost[defined] <= np.median(cost[defined])]
-        coefs, cost = _descend(few, nodes[np.union1d(best[:half], varied[:half])])
+        coefs, cost = _descend_in_batches(few, nodes[defined], cost[defined])
         if few is not misfit:
             coefs = coefs[np.argsort(cost)[:_KEPT]]
             coefs = coefs[_cost(misfit.residuals(coefs)) < np.inf]
             if not len(coefs):
                 raise ValueError(_undefined(misfit.curve))
             coefs, cost = _descend(misfit, coefs)
-        return _distinct(misfit, coefs, cost)
+        coefs = _distinct(misfit, coefs, cost)
+        inside = np.vstack([coefs[:1], nodes[defined[:_KEPT]]])
+        return Starts(coefs, *_defined_box(misfit, inside))
+
+
+def _defined_box(misfit: Misfit, inside: Array) -> Array:
+    """Move a bound in where the model fails beyond one edge, the same from all points `inside`."""
+    box = np.array([misfit.curve.lower, misfit.curve.upper])
+    widths = box[1] - box[0]
+
+    def defined(index: Any, values: Array) -> Array:
+        points = inside.copy()
+        points[:, index] = values
+        return np.isfinite(misfit.curve.many(misfit.inputs, points)).all(axis=1)  # type: ignore[return-value]
+
+    for index, side in product(np.flatnonzero((widths > 0) & (widths < np.inf)), (0, 1)):
+        good = inside[:, index]
+        bad = box[side, index] + 1e-6 * (good - box[side, index])
+        if defined(index, bad).any():
+            continue
+        for _ in range(_BISECTIONS):
+            middle = (good + bad) / 2
+            holds = defined(index, middle)
+            good, bad = np.where(holds, middle, good), np.where(holds, bad, middle)
+        if np.ptp(good) < 1e-6 * widths[index]:
+            box[side, index] = good[0]
+    return box
+
+
+def _descend_in_batches(misfit: Misfit, nodes: Array, cost: Array) -> tuple[Array, Array]:
+    """Take more starts until several have reached the lowest minimum."""
+    half, order = _STARTS_EACH * max(nodes.shape[1], 3) // 2, np.argsort(cost)
+    best, varied = order[: _BATCHES * half], np.sort(order[_BATCHES * half : len(order) // 2])
+    ends, costs = nodes[:0], cost[:0]
+    for start in range(0, len(best), half):
+        chosen = np.r_[best[start : start + half], varied[start : start + half]]
+        coefs, found = _descend(misfit, nodes[chosen])
+        ends, costs = np.vstack([ends, coefs]), np.r_[costs, found]
+        if np.count_nonzero(costs < 1.01 * costs.min() + 1) >= _AGREEING:
+            break
+    return ends, costs
 
 
 def _undefined(curve: Curve) -> str:
@@ -106,7 +155,8 @@ def _scan(misfit: Misfit) -> Array:
     bottom = np.minimum(bottom, top / np.where(anchor != 0, 10, 1e4))
     by_size = anchor + np.where(rising, 1, -1) * np.nan_to_num(top * (bottom / top) ** place)
     evenly = (choice < np.where(top < room, 0.1, 0.5)) & (upper - lower < np.inf)
-    return np.clip(np.where(evenly, lower + (upper - lower) * place, by_size), lower, upper)
+    nodes = np.where(evenly, lower + (upper - lower) * place, by_size)
+    return np.asarray(np.clip(nodes, lower, upper))
 
 
 def _descend(misfit: Misfit, coefs: Array) -> tuple[Array, Array]:
@@ -153,7 +203,7 @@ def _distinct(misfit: Misfit, coefs: Array, cost: Array) -> Array:
     """The best minimum, and those rivals of it that a ridge of higher cost divides from it."""
     order = np.argsort(cost)
     order = order[cost[order] <= 2 * cost[order[0]] + 4]
-    chosen = []
+    chosen: list[Array] = []
     while order.size and len(chosen) < _MOST_RIVALS:
         chosen.append(coefs[order[0]])
         between = _cost(misfit.residuals((coefs[order] + chosen[-1]) / 2))
