@@ -119,3 +119,21 @@ def test_asymptotic_errors_need_full_rank():
     X, y, _ = sample(np.random.default_rng(6), 4, 6)
     with pytest.raises(ValueError, match="more rows than columns"):
         ef.EntropyRegressor().fit(X, y).coef_stderr("asymptotic")
+
+
+def test_the_edge_of_feasibility_does_not_blow_up_the_errors():
+    X, y, _ = sample(np.random.default_rng(7), 20, 4)
+    with pytest.raises(ef.InfeasibleError) as caught:
+        ef.EntropyRegressor(noise_bounds=0.1).fit(X, y)
+    edge = ef.EntropyRegressor(noise_bounds=0.1001 * caught.value.noise_scale).fit(X, y)
+    assert (edge.coef_stderr() < ef.EntropyRegressor(noise_bounds=5).fit(X, y).coef_stderr()).all()
+
+
+def test_a_coefficient_pressed_against_a_bound_does_not_widen_the_others():
+    X, y, truth = sample(np.random.default_rng(8), 20, 3)
+    y = y + X @ ([-0.1, 1, 1] - truth)
+    with pytest.raises(ef.InfeasibleError) as caught:
+        ef.EntropyRegressor((0, np.inf), 0.1).fit(X, y)
+    pressed = ef.EntropyRegressor((0, np.inf), 0.1005 * caught.value.noise_scale).fit(X, y)
+    assert pressed.coef_[0] < 0.01
+    assert pressed.coef_stderr().max() < 0.1

@@ -154,3 +154,19 @@ def test_rows_are_named_as_samples():
 def test_bad_parameters_name_their_cause(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*record(8, 30))
+
+
+def test_intervals_allow_for_correlated_noise():
+    intercepts, forecasts = [], []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        u, noise = rng.normal(size=(2, 220))
+        drifting = u + signal.lfilter([0.1], [1, -0.7], noise)
+        low, high = ef.VolterraRegressor(1, 1).fit(u, drifting).intercept_interval()
+        intercepts.append(low < 0 < high)
+        measured = signal.lfilter([1], [1, -0.8], u) + 0.1 * noise
+        model = ef.VolterraRegressor(0, 1, feedback=1).fit(u[:200], measured[:200])
+        low, high = model.forecast(u[200:]).interval.T
+        forecasts.append((low < measured[200:]) & (measured[200:] < high))
+    assert np.mean(intercepts) > 0.72  # 0.5 if the rows were taken as independent
+    assert np.mean(forecasts) == pytest.approx(0.9, abs=0.04)  # 0.99 if so

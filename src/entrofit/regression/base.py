@@ -242,8 +242,13 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         inputs, size = self._inputs(X), whole_number(size, "size", 1)
         generator = np.random.default_rng(random_state)
         batch = max(1, _DRAWN_CELLS // max(self.fit_.coef.mean.size, len(inputs)))
-        sizes = [min(batch, size - start) for start in range(0, size, batch)]
-        return np.concatenate([self._members(inputs, part, generator, noise) for part in sizes])
+        first = self._members(inputs, min(batch, size), generator, noise)
+        outputs = np.empty((size, first.shape[1]))
+        outputs[:batch] = first
+        for start in range(batch, size, batch):
+            part = outputs[start : start + batch]
+            part[:] = self._members(inputs, len(part), generator, noise)
+        return outputs
 
     def _members(
         self, inputs: Array, size: int, generator: np.random.Generator, noise: bool

@@ -69,6 +69,7 @@ class Curvature:
             both = blas.dtrsm(1.0, triangle, parts.T)[np.argsort(order)]
             self.gain, self.kept = np.split(both, [len(reduced)], axis=1)  # H⁻¹ Bᵀ Q and H⁻¹
             hat = parts[: len(reduced)] @ parts[: len(reduced)].T
+        self.basis = basis
         self.leverages = np.clip(np.einsum("ij,ij->i", basis @ hat, basis), 0, 1)
         self.blur = max(0.0, float(hat.trace() - np.vdot(hat, hat)))
         """`Σ h (1 - h)` over the hat matrix's eigenvalues: 0 for plain least squares."""
@@ -84,17 +85,26 @@ class Curvature:
         share = _row_squares(self.kept) if self.wide else 1 - self.kept.diagonal()
         return np.asarray(np.clip(share, 0, 1) * (self.spread > 0))
 
-    def error(self, dispersion: float, share: Array, shift: Array) -> Covariance:
-        """The mean squared error, `H⁻¹ (dispersion BᵀB + diag(share)) H⁻¹ + shift shiftᵀ`.
+    def error(self, noise: Array, share: Array, shift: Array) -> Covariance:
+        """The mean squared error, `H⁻¹ (Bᵀ N B + diag(share)) H⁻¹ + shift shiftᵀ`.
 
-        It counts noise of variance `dispersion`, and the pull of priors that are off the truth by
-        `share` of their variance. It is in the coefficients' own units.
+        `N` has the autocovariance `noise`, which is one number for independent rows. The priors
+        are off the truth by `share` of their variance. The result is in the coefficients' units.
         """
         spread = self.spread[:, None]
-        factor = np.column_stack([spread * self.gain * np.sqrt(dispersion), shift])
+        factor = np.column_stack([spread * self._noise_gain(noise), shift])
         if self.wide:
             return Covariance(factor, self.spread, self.kept, share)
         return Covariance(np.hstack([factor, spread * self.kept * np.sqrt(share)]))
+
+    def _noise_gain(self, noise: Array) -> Array:
+        if noise.size == 1:
+            return np.asarray(self.gain * np.sqrt(noise))
+        from scipy.ndimage import convolve1d
+
+        spread = self.basis.T @ convolve1d(self.basis, noise, axis=0, mode="constant")
+        values, vectors = np.linalg.eigh(spread)
+        return np.asarray(self.gain @ vectors * np.sqrt(np.maximum(values, 0)))
 
 
 def _row_squares(matrix: Array) -> Array:

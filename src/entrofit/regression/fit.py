@@ -15,6 +15,7 @@ from entrofit.regression.systems import gram_root
 _KEPT_CELLS = 1_000_000  # a tall design with more cells than this is not kept
 # The residuals' own quantile counts as much as the noise law's once this many lie beyond it.
 _TAIL_RESIDUALS = 10.0
+_LEAST_FREE = 0.25
 
 
 class _Rows(NamedTuple):
@@ -53,6 +54,8 @@ class Fit:
     prior_share: Any = 1.0
     """The share of each prior's variance by which the truth may be off its mean. It is below 1
     for an automatic prior that was widened only so that it would not pull."""
+    echo: Any = 1.0
+    """For a series, the noise's autocorrelation at lags from `-L` to `L`."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -123,7 +126,9 @@ class Fit:
             return 1.0
         tilt, precision = self.noise.tilt, self.precision
         typical = borrowed * (weights @ precision) / weights.sum()
-        found = (weights @ tilt**2 + typical) / ((weights * (1 - leverage)) @ precision + typical)
+        # At the edge of feasibility a few rows pin the fit, and their leverage of 1 says nothing.
+        free = np.maximum(1 - leverage, _LEAST_FREE * (weights @ (1 - leverage)) / weights.sum())
+        found = (weights @ tilt**2 + typical) / ((weights * free) @ precision + typical)
         if self.tail == np.inf:
             return float(found)
         # A row's variance grows with its residual, which flattens the slope of its multiplier;
@@ -134,10 +139,17 @@ class Fit:
     @cached_property
     def covariance(self) -> Covariance:
         pull = np.zeros(self.coef.mean.size)
-        if isinstance(self.coef, Marginals):
-            pull = self.width_doubt * self.coef.tilt
+        if isinstance(self.coef, Marginals) and np.any(self.width_doubt):
+            # Not the tilt itself, which beside a bound is huge whatever the width.
+            centre, variance, _ = self.coef.law.at(pull)
+            pull = (
+                self.width_doubt * (self.coef.mean - centre) / np.where(variance > 0, variance, 1)
+            )
         share = np.broadcast_to(self.prior_share, pull.shape)
-        return self.curvature.error(self.rows.dispersion, share, self.curvature.response(pull))
+        # Without the rows, take the case in which an echo counts most: that of a constant column.
+        echo = self.echo if self.has_rows else max(1.0, np.sum(self.echo))
+        noise = self.rows.dispersion * np.atleast_1d(echo)
+        return self.curvature.error(noise, share, self.curvature.response(pull))
 
     def student(self, tail: float) -> float:
         """The multiple of a standard error that leaves `tail` on each side."""

@@ -19,7 +19,7 @@ from entrofit.core.laws import Law, Normal, Uniform
 from entrofit.regression.balance import Balance, Problem, largest, solve
 from entrofit.regression.curvature import Curvature
 from entrofit.regression.fit import Fit
-from entrofit.regression.systems import factorize
+from entrofit.regression.systems import factorize, gram_root
 
 # Rows for each effective parameter, below which the residuals say too little of their law.
 _TIGHT_ROWS, _HEAVY_ROWS = 4.0, 2.5
@@ -32,6 +32,7 @@ _FIRST_SHARPNESS, _SHARPENING = 4.0, 3.0
 _CROWDED = 0.55  # mean square over squared reach: 1/3 if uniform, 1 for a two-valued target
 _TAILS = np.array([2.0, 4.0, 8.0])  # Student's degrees of freedom on offer
 _MOST_REWEIGHTINGS, _SETTLED = 15, 0.15  # the second in standard errors of the fit
+_WORST = 1_000  # residuals, whose rows' own leverages are worth computing
 _MOST_LEVEL_SHIFT, _FALSE_ALARM = 2.5, 0.001  # in standard errors; a probability
 
 
@@ -175,6 +176,18 @@ def _moves_too_far(problem: Problem, normal: Array, other: Array, parameters: fl
     allowed = chdtri(max(parameters, 1), _FALSE_ALARM) / max(parameters, 1)
     if moved <= allowed * parameters * _mean(weights, other**2):
         return False
-    rows = problem.design * np.sqrt(weights / _mean(weights, normal**2))[:, None]
-    leverages = Curvature(rows, problem.coef.at(np.zeros(rows.shape[1])).variance).leverages
-    return bool(moved > allowed * (leverages @ other**2))
+    # One outlier in a row of high leverage moves the normal fit further than that.
+    design, squares = problem.design, weights * other**2
+    precision = weights / _mean(weights, normal**2)
+    tall = len(design) > 20 * design.shape[1]
+    rows = gram_root(design, precision) if tall else design * np.sqrt(precision)[:, None]
+    zeros = np.zeros(design.shape[1])
+    covariance = Curvature(rows, problem.coef.at(zeros).variance).error(
+        np.ones(1), zeros + 1, zeros
+    )
+    leverages, worst = (
+        np.full(squares.size, parameters / weights.sum()),
+        np.argsort(-(other**2))[:_WORST],
+    )
+    leverages[worst] = covariance.of(design[worst]) / _mean(weights, normal**2)
+    return bool(moved > allowed * (leverages @ squares))

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from entrofit.core.arrays import Array
 from entrofit.regression.terms import Terms, lagged
@@ -14,11 +15,24 @@ UNSTABLE = (
 )
 _BLOCK_CELLS = 1_000_000  # of terms, held at once in a long simulation
 _SETTLING = 5_000  # samples over which stable feedback gathers its noise
+_LONGEST_ECHO, _TESTED_LAGS = 100, 3
 _LARGEST = 1e150  # its square must stay within the floats
 
 
 def is_stable(feedback: Array) -> bool:
     return bool((np.abs(np.roots(np.r_[1, -feedback])) < 1).all())
+
+
+def autocorrelation(noise: Array) -> Array:
+    """At lags `-L..L`, under Bartlett's taper; just `[1]` if the first lags look independent."""
+    lags = np.arange(min(noise.size // 3, _LONGEST_ECHO) + 1)
+    if lags.size <= _TESTED_LAGS or not noise.any():
+        return np.ones(1)
+    found = np.array([noise[lag:] @ noise[: noise.size - lag] for lag in lags]) / (noise @ noise)
+    if noise.size * np.sum(found[1 : _TESTED_LAGS + 1] ** 2) < chdtri(_TESTED_LAGS, 0.01):
+        return np.ones(1)
+    found *= 1 - lags / lags.size
+    return np.r_[found[:0:-1], found]  # type: ignore[no-any-return]
 
 
 class System(NamedTuple):
@@ -63,11 +77,13 @@ class System(NamedTuple):
             return drive
         return _feed_back(self.feedback, drive, settled * _steady(self.feedback, drive))
 
-    def noise_gain(self, samples: int, settled: bool) -> Array:
+    def noise_gain(self, echo: Array, samples: int, settled: bool) -> Array:
         """The outputs' standard deviation over the noise's, if that has just begun or settled."""
         settled = settled and is_stable(self.feedback)
-        impulse = np.eye(1, _SETTLING if settled else samples)[0]
-        gain = np.sqrt(np.cumsum(self.respond(np.r_[0, impulse], settled=False)[1:] ** 2))
+        impulse = np.eye(1, 1 + (_SETTLING if settled else samples), 1)[0]
+        response = self.respond(impulse, settled=False)[1:]
+        earlier = np.convolve(response, echo[echo.size // 2 :])[: response.size]
+        gain = np.sqrt(np.abs(np.cumsum(response * (2 * earlier - response))))
         return np.asarray(gain[-1] if settled else gain)
 
 

@@ -18,14 +18,13 @@ from entrofit.regression.feasibility import Polytope, renumbered
 from entrofit.regression.linear import with_intercept, with_ones
 from entrofit.regression.marginals import Marginals
 from entrofit.regression.priors import Knowledge, parse_bounds
-from entrofit.regression.simulation import UNSTABLE, System, is_stable
+from entrofit.regression.simulation import UNSTABLE, System, autocorrelation, is_stable
 from entrofit.regression.terms import Terms, lagged
 
 __all__ = ["Envelope", "Forecast", "VolterraRegressor", "volterra_terms"]
 
 _MOST_FEEDBACK = 200
 _LEAST_WIDTH = 1e-3  # beside given bounds, which may need a term that the evidence would shut off
-_ECHO = 0.3  # a correlation of successive residuals that is worth a note
 
 
 def volterra_terms(u: ArrayLike, memory: int, degree: int = 2) -> Array:
@@ -149,9 +148,11 @@ class VolterraRegressor(RandomizedModel):
             shape = automatic_widths(terms, design, y[first:], self.fit_intercept, floor)
             regression = replace(regression, shape=np.append(shape, [0] * (centre is not None)))
         try:
-            self.fit_ = regression.fit().compacted()
+            fit = regression.fit()
         except InfeasibleError as error:
             raise renumbered(error, np.arange(first, y.size)) from None
+        echo = autocorrelation(fit.noise.mean * np.sqrt(fit.precision))
+        self.fit_ = replace(fit, echo=echo).compacted()
         self.input_, self.output_, self.input_origin_, self.origin_ = u, y, origin, centre
         self.terms_ = terms
         return self
@@ -265,7 +266,7 @@ class VolterraRegressor(RandomizedModel):
         if self.origin_ is not None:
             gradient = with_ones(gradient, self.origin_)
         gradient = system.respond(gradient, settled=past is None)
-        gain = system.noise_gain(mean.size, settled=past is None)
+        gain = system.noise_gain(fit.echo, mean.size, settled=past is None)
         return Forecast(mean, fit.output_interval(mean, fit.covariance.of(gradient), tail, gain))
 
     def predict(self, u: ArrayLike) -> Array:
@@ -308,12 +309,10 @@ class VolterraRegressor(RandomizedModel):
         summary, terms = super().summary(level), self.terms_
         order = f"memory {terms.memory}, degree {terms.degree}, feedback {self.feedback_coef_.size}"
         notes = [] if self.stable_ else [UNSTABLE.format("The model is")]
-        noise = self.noise_ - self.noise_.mean()
-        echo = float(noise[1:] @ noise[:-1] / (noise @ noise or 1.0))
-        if echo > max(_ECHO, 2.5 / noise.size**0.5):
+        if (echo := self.fit_.echo).size > 1:
             notes.append(
-                f"Successive residuals correlate ({echo:.2f}), so the coefficients' intervals are "
-                "too narrow. More feedback or memory may take that up."
+                f"Successive residuals correlate ({echo[echo.size // 2 + 1]:.2f}). The intervals "
+                "allow for that, but more feedback or memory may give a better model."
             )
         facts = [("Model", order), *summary.facts]
         return replace(summary, facts=facts, notes=[*notes, *summary.notes])

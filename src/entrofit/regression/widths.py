@@ -87,7 +87,8 @@ def spectrum(
     free, sums = free & (sums > total * (resolution + _NEGLIGIBLE) ** 2), np.maximum(sums, 1e-300)
     products = (weights * target) @ design * free
     if shape is None:
-        shape = np.sqrt((_UNRELATED + products**2 / sums / (squares or 1.0)) / sums)
+        heed = min(1.0, total / free.size)  # among many columns, some correlate by chance
+        shape = np.sqrt((_UNRELATED + heed * products**2 / sums / (squares or 1.0)) / sums)
     scale = shape * free
     scale *= np.sqrt(total / (scale**2 @ sums or 1.0))
     if tall:
