@@ -119,6 +119,7 @@ def test_given_exponents_are_maximum_likelihood():
         fit.continuous().pdf(x), stats.gamma.pdf(x, *stats.gamma.fit(x, floc=0)), rtol=1e-6
     )
     assert fit.atom == 2 / 42
+    assert_allclose(fit.logpdf(7), -fit.multipliers @ [1, np.log(7), 7])
 
 
 def test_one_fit_has_the_classical_interval():

@@ -9,6 +9,7 @@ import numpy as np
 from entrofit.core.arrays import Array
 
 _TINY = 1e-300
+_FAR = 1e-3  # at a lower rate, the centre is far from both ends
 
 
 def checked_support(support: Any) -> tuple[float, float]:
@@ -49,11 +50,17 @@ class Axis:
         """`t` at `x`. A finite end of the support, and anything past it, maps to a finite `t`."""
         if not self.rate:
             return np.asarray(np.arcsinh((x - self.centre) / self.spread))
+        if self.upper == np.inf and self.rate >= _FAR:  # the usual case, in few passes
+            gap = np.asarray(x - self.lower)
+            gap /= self.centre - self.lower
+            np.log(np.maximum(gap, _TINY, out=gap), out=gap)
+            gap /= self.rate
+            return gap
         total: Any = 0.0
         for end, sign in ((self.lower, 1), (self.upper, -1)):
             if math.isfinite(end):
                 log_gap = np.log(np.maximum((x - end) / (self.centre - end), _TINY))
-                if self.rate < 1e-3:  # the ratio above is 1 to within rounding
+                if self.rate < _FAR:  # the ratio above is 1 to within rounding
                     near = np.log1p(np.clip((x - self.centre) / (self.centre - end), -0.5, 0.5))
                     log_gap = np.where(np.abs(log_gap) < 0.4, near, log_gap)
                 total = total + log_gap * (sign / self.rate)

@@ -18,7 +18,7 @@ _SUMMARY_PROBABILITIES = (0.01, 0.1, 0.5, 0.9, 0.99, 0.999)
 
 
 class Formula(Protocol):
-    """The closed form behind a single fit, in the user's units."""
+    """The closed form of a single fit's continuous part, in the user's units."""
 
     @property
     def exponents(self) -> Array: ...
@@ -33,7 +33,7 @@ class Formula(Protocol):
 
     def facts(self, density: "Density") -> Sequence[tuple[str, Cell]]: ...
 
-    def tables(self) -> Sequence[Table]: ...
+    def tables(self, density: "Density") -> Sequence[Table]: ...
 
 
 class Sample(Protocol):
@@ -89,8 +89,14 @@ class Density(Distribution):
 
     @property
     def multipliers(self) -> Array | None:
-        """`λ₀, λ₁, ...` in the user's units, or None without one formula."""
-        return None if self.formula is None else self.formula.multipliers.copy()
+        """`λ₀, λ₁, ...` in the user's units, or None without one formula.
+
+        They give `pdf`, times the prior that `summary()` shows for a transform or a power tail.
+        """
+        if self.formula is None:
+            return None
+        constant, *others = self.formula.multipliers
+        return np.array([constant - np.log(self._share), *others])
 
     @property
     def entropy_path(self) -> dict[int, float] | None:
@@ -148,7 +154,7 @@ class Density(Distribution):
             tables += self.sample.tables(self)
         if self.formula is not None:
             facts += self.formula.facts(self)
-            tables += self.formula.tables()
+            tables += self.formula.tables(self)
         facts += [(f"Probability of exactly {at:g}", mass) for at, mass in self.atoms]
         facts += [("Mean", self.mean()), ("Standard deviation", self.std())]
         return Summary("Maximum-entropy density", [*facts, ("Entropy", self.entropy())], tables)

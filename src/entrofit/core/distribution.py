@@ -1,7 +1,7 @@
 """SciPy's methods for a distribution made of a continuous part and atoms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
 from itertools import pairwise
 from typing import Any, Self, TypeVar
@@ -62,6 +62,13 @@ class Distribution:
             raise ValueError("This distribution is discrete: it has no continuous part.")
         with np.errstate(all="ignore"):
             return Tabulation(self.axis, self.shape)
+
+    def with_fields(self, **changes: Any) -> Self:
+        """A copy that differs in anything but its axis and shape, and so shares the tables."""
+        changed = replace(self, **changes)
+        if "tabulation" in vars(self):
+            vars(changed)["tabulation"] = self.tabulation
+        return changed
 
     @cached_property
     def _share(self) -> float:

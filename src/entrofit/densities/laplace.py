@@ -10,7 +10,7 @@ import numpy as np
 
 from entrofit.core.density import Density
 from entrofit.core.errors import ConvergenceError, InfeasibleError
-from entrofit.densities.matching.formula import MomentFormula, with_fields
+from entrofit.densities.matching.formula import MomentFormula
 from entrofit.densities.matching.given import radius, to_working_precision
 from entrofit.densities.matching.gradient_search import gradient_search
 from entrofit.densities.matching.inputs import Values, checked_table
@@ -125,7 +125,5 @@ def _fit_table(table: Values, atom: float) -> Density:
 def _with_atom(density: Density, atom: float) -> Density:
     formula = density.formula
     assert isinstance(formula, MomentFormula)
-    multipliers = formula.multipliers.copy()
-    multipliers[0] -= np.log1p(-atom)
-    formula = replace(formula, multipliers=multipliers, transform=True)
-    return with_fields(density, atoms=((0.0, float(atom)),) if atom else (), formula=formula)
+    atoms = ((0.0, float(atom)),) if atom else ()
+    return density.with_fields(atoms=atoms, formula=replace(formula, transform=True))

@@ -1,7 +1,5 @@
 """A density from a sample."""
 
-from dataclasses import replace
-
 from numpy.typing import ArrayLike
 
 from entrofit.core.density import Density
@@ -54,10 +52,10 @@ def from_sample(
         raise ValueError("Give exponents or n_moments, not both.")
     observed = Observations.of(x, weights, support)
     if exponents is None and n_moments is None:
-        return replace(
-            fit_average(observed), atoms=observed.atoms, sample=AveragedSample.of(observed)
-        )
+        fit = fit_average(observed)
+        return fit.with_fields(atoms=observed.atoms, sample=AveragedSample.of(observed))
 
+    # Imported here, since it loads SciPy, which takes longer than a hundred automatic fits.
     from entrofit.densities.sample_moments import fit_sample_moments
 
     fit = fit_sample_moments(
@@ -67,4 +65,4 @@ def from_sample(
         exponents=exponents,
         n_moments=n_moments,
     )
-    return replace(fit, atoms=observed.atoms, sample=SingleFitSample.of(observed))
+    return fit.with_fields(atoms=observed.atoms, sample=SingleFitSample.of(observed))

@@ -54,7 +54,9 @@ class Grid:
     @classmethod
     def around(cls, observed: Observations) -> Self:
         sample, count = observed.unrounded(), observed.count
-        ranks = (sample.weights.cumsum() - sample.weights / 2) / count
+        ranks = sample.weights.cumsum()
+        ranks -= sample.weights / 2
+        ranks /= count
         axis = _axis(sample, ranks)
         data = axis.coordinate(sample.values)
         anchors = int(np.clip(count**0.35, 3, 32))
@@ -131,9 +133,12 @@ def _fringed(inner: Array, edge_widths: tuple[float, float]) -> Array:
 
 def _bin(nodes: Array, data: Array, weights: Array) -> Array:
     """Share each weight between its two neighbouring nodes, keeping its mean."""
-    position = np.interp(data, nodes, np.arange(nodes.size))
-    cell = position.astype(np.intp)
-    upper = np.bincount(cell, weights * (position - cell), nodes.size)
-    binned = np.bincount(cell, weights, nodes.size) - upper
-    binned[1:] += upper[:-1]
-    return np.asarray(binned)
+    starts = data.searchsorted(nodes)
+    cells = np.flatnonzero(starts[1:] > starts[:-1])
+    totals = np.add.reduceat(weights, starts[cells])
+    means = np.add.reduceat(weights * data, starts[cells]) / totals
+    upper = totals * np.clip((means - nodes[cells]) / (nodes[cells + 1] - nodes[cells]), 0, 1)
+    binned = np.zeros(nodes.size)
+    binned[cells] = totals - upper
+    binned[cells + 1] += upper
+    return binned

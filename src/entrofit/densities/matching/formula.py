@@ -1,7 +1,7 @@
 """From a solved fit to a verified `Density`, and what that density says about its formula."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -67,9 +67,9 @@ class MomentFormula:
             facts.append(("Estimated bound on errors of probability", density.error_bound()))
         return facts
 
-    def tables(self) -> Sequence[Table]:
+    def tables(self, density: Density) -> Sequence[Table]:
         terms = [self._term(exponent) for exponent in self.exponents]
-        rows = zip(["1", *terms], self.multipliers.tolist(), strict=True)
+        rows = zip(["1", *terms], np.asarray(density.multipliers).tolist(), strict=True)
         entropy = "entropy" if self.prior is None else "entropy against the prior"
         multipliers = [Table("Multipliers", ["term", "multiplier"], list(rows))]
         return [
@@ -125,11 +125,4 @@ def verified(
     multipliers[0] += density.tabulation.log_norm
     entropies = tuple((count, float(value)) for count, value in sorted(path.items()))
     formula = MomentFormula(shape.basis.exponents, multipliers, entropies, float(gap), shape.prior)
-    return with_fields(density, formula=formula)
-
-
-def with_fields(density: Density, **changes: object) -> Density:
-    """`replace`, keeping the tables that are already built."""
-    changed = replace(density, **changes)  # type: ignore[arg-type]
-    vars(changed)["tabulation"] = density.tabulation
-    return changed
+    return density.with_fields(formula=formula)
