@@ -59,9 +59,8 @@ def spellings(rng, path):
         if "--decimal" not in str(error):
             raise
         values = numbers(Source(str(path), decimal=mark), wanted)
-    # One column has no separator to go by, and there 1.690 is 1.69, as it is between tabs.
-    thousands = form.startswith(",") and mark == "," and not digits
-    if not (thousands and (separator != ";" or len(rows[-1]) < 2)):
+    # Whole numbers with thousands marks can look just like three decimals, which come first.
+    if digits or not form.startswith(","):
         np.testing.assert_array_equal(values, table)
 
 

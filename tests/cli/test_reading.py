@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from numpy.testing import assert_array_equal
 
-from entrofit.cli import grid
+from entrofit.cli import formats
 from entrofit.cli.grid import Source
 from entrofit.cli.sheet import read_sheet
 
@@ -90,6 +90,8 @@ def test_spellings_of_one_table_read_alike(read, name, wanted):
         ("Yields of 2024\nyield\n1,5\n2", [1.5, 2]),
         ("1,5\n2\n3,25", [1.5, 2, 3.25]),
         ("1,5\n3,05", [1.5, 3.05]),
+        ("x\n60,573\n61,372", [60.573, 61.372]),
+        ("k;x\na;60,573\nb;", [60.573, np.nan]),
         ("x\n1.690\n2.345", [1.69, 2.345]),
         ("x\n−1.5\n2", [-1.5, 2]),
         ("x\nNA\n2\nn/a\nNaN", [np.nan, 2, np.nan, np.nan]),
@@ -224,14 +226,21 @@ def test_standard_input(monkeypatch):
 
 @pytest.mark.parametrize(("limit", "unit"), [("MOST_BYTES", "bytes"), ("MOST_CELLS", "cells")])
 def test_size_limits(read, monkeypatch, limit, unit):
-    monkeypatch.setattr(grid, limit, 10)
+    monkeypatch.setattr(formats, limit, 10)
     with pytest.raises(ValueError, match=f"limit of 10 {unit}"):
         read(CLEAN)
 
 
 def test_one_far_cell_does_not_fill_the_memory(read):
     book, file = openpyxl.Workbook(), io.BytesIO()
-    book.active["A1"], book.active["XFD1048576"] = "x", 1
+    book.active["A1"], book.active["CQ1048576"] = "x", 1
     book.save(file)
-    with pytest.raises(ValueError, match="limit"):
+    with pytest.raises(ValueError, match="furthest"):
         read(file.getvalue())
+
+
+def test_a_far_cell_with_only_a_format_does_no_harm(read):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"], book.active["A2"], book.active["CQ1048576"].number_format = "x", 1, "0.0"
+    book.save(file)
+    assert read(file.getvalue()) == [[1]]

@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from entrofit.cli.grid import MOST_CELLS, Grid, Source, check_size, grids
+from entrofit.cli.formats import grids
+from entrofit.cli.grid import MOST_CELLS, Grid, Source, check_size
 from entrofit.cli.header import find_header, name_key
 from entrofit.cli.numbers import (
     MARK_NAMES,
@@ -140,11 +141,21 @@ class Sheet:
             rest = (place for place in self.numeric if place not in columns)
             settled = self._marks(((place, self.body.column(place)) for place in rest), only=True)
             if len(settled) != 1:
-                raise ValueError(
-                    f"{next(iter(doubtful.values()))} may have a decimal mark or a thousands mark, "
-                    "and no other cell settles it. Add --decimal point or --decimal comma."
-                )
+                return self._customary_mark(doubtful, columns.values())
         return next(iter(settled), ".")
+
+    def _customary_mark(self, doubtful: dict[str, str], columns: Iterable[list[str]]) -> str:
+        """A column all like 60,573 has three decimals, where a comma needs no quotes."""
+        throughout = any(
+            all("," in cell or not is_number(cell) for cell in cells) for cells in columns
+        )
+        if list(doubtful) == [","] and throughout and self.body.separator in (";", ""):
+            self.notes.append(f"{doubtful[',']} has 3 decimals. If not, add --decimal point.")
+            return ","
+        raise ValueError(
+            f"{next(iter(doubtful.values()))} may have a decimal mark or a thousands mark, "
+            "and no other cell settles it. Add --decimal point or --decimal comma."
+        )
 
     def _marks(self, columns: Iterable[tuple[int, list[str]]], only: bool) -> dict[str, str]:
         """For each mark, the first cell that can be read under it or, with `only`, needs it."""
