@@ -5,6 +5,7 @@ independent quantities at once: each of its parameters is one number, or one num
 """
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -202,6 +203,11 @@ class Mixed:
     def _members(self) -> list[tuple[Law, Array]]:
         return [(part, self.kinds == kind) for kind, part in enumerate(self.parts)]
 
+    @cached_property
+    def _ranks(self) -> Array:
+        """Each quantity's place within its part."""
+        return self._merged(np.arange(member.sum()) for _, member in self._members()).astype(int)
+
     def _merged(self, values: Any, draws: tuple[int, ...] = ()) -> Array:
         merged = np.empty((*draws, self.kinds.size))
         for kind, value in enumerate(values):
@@ -213,9 +219,7 @@ class Mixed:
         return Tilted(*map(self._merged, zip(*parts, strict=True)))
 
     def take(self, index: Any) -> Law:
-        kinds = self.kinds[index]
-        ranks = self._merged(np.arange(member.sum()) for _, member in self._members())
-        ranks = ranks.astype(int)[index]
+        kinds, ranks = self.kinds[index], self._ranks[index]
         if not np.ndim(index):
             return self.parts[int(kinds)].take(ranks)
         present, renumbered = np.unique(kinds, return_inverse=True)

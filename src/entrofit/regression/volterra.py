@@ -289,20 +289,16 @@ class VolterraRegressor(RandomizedModel):
 
     def coef_range(self, columns: Any = None) -> Array:
         """Return each coefficient's lowest and highest value that the bounds and data allow."""
-        fit, terms, size = self._fitted, self.terms_, self._size
-        first = self._first_row
+        fit, coef, first = self._fitted, self._coef, self._first_row
         past = self.output_[first - self.feedback_coef_.size : first]
-        inputs = self.input_[first - terms.memory :]
-        design, inside = (
-            self._system(fit.coef.mean).regressors(inputs, fit.target, past),
-            self.coef_,
-        )
+        inputs = self.input_[first - self.terms_.memory :]
+        design = self._system(fit.coef.mean).regressors(inputs, fit.target, past)
+        inside, (lower, upper) = coef.mean, coef.bounds
+        chosen = np.arange(inside.size)[slice(None) if columns is None else columns].ravel()
         if self.origin_ is not None:
-            design, inside = with_ones(design, np.zeros(size)), np.append(inside, self.intercept_)
-        polytope = Polytope(design, fit.target, fit.coef.bounds, fit.noise.bounds)
-        return polytope.ranges(
-            np.arange(size)[slice(None) if columns is None else columns].ravel(), inside
-        )
+            design, inside = with_ones(design, 0 * inside), np.append(inside, self.intercept_)
+            lower, upper = np.append(lower, -np.inf), np.append(upper, np.inf)
+        return Polytope(design, fit.target, (lower, upper), fit.noise.bounds).ranges(chosen, inside)
 
     def summary(self, level: float = 0.9) -> Summary:
         """Describe the fit: estimates, intervals at `level`, and the bounds and laws in use."""
@@ -318,7 +314,7 @@ class VolterraRegressor(RandomizedModel):
         return replace(summary, facts=facts, notes=[*notes, *summary.notes])
 
     def plot(self, u_future: ArrayLike | None = None) -> Any:
-        """Draw the kernels and the fit, and the forecast under `u_future` if it is given."""
+        """Draw the kernels, the fit, and the forecast under `u_future` or else the last input."""
         from entrofit.plots.models import plot_volterra
 
         return plot_volterra(self, u_future)
