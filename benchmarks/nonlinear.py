@@ -60,7 +60,7 @@ def growth_curves():
 
 
 def input_noise():
-    for rows, columns in ((30, 3), (3_000, 10), (30_000, 10)):
+    for rows, columns in ((100, 3), (3_000, 10), (30_000, 10)):
         rng = np.random.default_rng(0)
         X, truth = rng.uniform(0, 3, (rows, columns)), rng.uniform(0.5, 2, columns)
         y, seen = X @ truth + rng.uniform(-0.2, 0.2, rows), X + rng.uniform(-0.4, 0.4, X.shape)

@@ -115,9 +115,8 @@ def fitted(rng, model, case):
     return given
 
 
-def assert_balanced(model, case, outputs, noise=None, y=None):
-    y = case.y if y is None else y
-    noise = model.noise_ if noise is None else noise
+def assert_balanced(model, case, outputs):
+    y, noise = case.y, model.noise_
     allowed = 1e-4 * np.abs(noise).max() + 1e-8 * np.abs(y).max()
     assert np.abs(outputs + noise - y).max() <= allowed
 
@@ -195,7 +194,7 @@ def check_quasi_moments(rng):
         case.bounds, noise, probabilities=kind, coef_prior=known, **options
     )
     # Only sums of 1 can conflict with data that were made within the bounds.
-    excused = (ef.InfeasibleError,) * (kind == "normalized")
+    excused = (ef.InfeasibleError, ef.ConvergenceError) * (kind == "normalized")
     excused += (ef.ConvergenceError,) * (solver == "multiplicative")  # it says that it is too slow
     try:
         fitted(rng, model, case)

@@ -14,7 +14,7 @@ from entrofit.regression.curvature import Covariance
 from entrofit.regression.curves import Curve
 from entrofit.regression.fit import Fit
 from entrofit.regression.priors import Knowledge
-from entrofit.regression.relinearize import Settled, settle
+from entrofit.regression.relinearize import Settled, approach, settle
 from entrofit.regression.starts import Misfit, best_starts
 from entrofit.regression.tangent import Curved, Means
 
@@ -133,10 +133,11 @@ def _fit_beside_input_noise(curved: Curved, noise: Knowledge, point: Array) -> C
         width = max(variance**0.5, _resolution(curved), 1e-100)
         if abs(width / last - 1) < _SETTLED / 2:
             break
-        settled = settle(replace(curved, noise=noise.law(width)), point)
-        found, last = _fitted(settled), width
-        fit, tangent, point = found.fit, settled.tangent, settled.means.point
-    moved = tangent.design - curved.model.slopes(curved.inputs, fit.coef.mean)
+        settled, last = approach(replace(curved, noise=noise.law(width)), point), width
+        fit, tangent, point = _fitted(settled).fit, settled.tangent, settled.means.point
+    found = _fitted(settle(replace(curved, noise=noise.law(width)), point))
+    fit = found.fit
+    moved = fit.design - curved.model.slopes(curved.inputs, fit.coef.mean)
     pull = doubt * (curved.weights * fit.noise.tilt * fit.precision) @ moved
     state = {field.name: getattr(fit, field.name) for field in fields(fit)}
     return found._replace(fit=SharedNoiseFit(**state, share_pull=pull))

@@ -23,17 +23,18 @@ class CurveModel(NoisyInputModel):
     """The training inputs, and the model's outputs for them at `coef_`."""
 
     def _training_data(self, X: Any, y: Any) -> tuple[Array, Array]:
-        self.flat_inputs_ = self.model is not None and np.ndim(X) == 1
-        if np.ndim(X) == 2 and np.ndim(y) and len(X) != len(y) == np.shape(X)[1]:
+        shape, rows = np.asarray(X).shape, np.asarray(y).size
+        self.flat_inputs_ = self.model is not None and len(shape) == 1
+        if self.model is not None and len(shape) == 2 and shape[0] != rows == shape[1]:
             raise ValueError(
-                f"X has the shape {np.shape(X)}, but it needs one row for each of the {len(y)} "
+                f"X has the shape {shape}, but it needs one row for each of the {rows} "
                 "values of y. Pass X.T, and read its columns in the model as X[:, 0], X[:, 1]."
             )
         return super()._training_data(_column(X) if self.flat_inputs_ else X, y)
 
     def _inputs(self, X: Any) -> Array:
         self._fitted  # noqa: B018
-        return super()._inputs(_column(X) if self.flat_inputs_ and np.ndim(X) < 2 else X)
+        return super()._inputs(_column(X) if self.flat_inputs_ and np.asarray(X).ndim < 2 else X)
 
     def _keep_witness(self, inputs: Array) -> None:
         self.witness_ = None

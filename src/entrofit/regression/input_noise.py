@@ -9,6 +9,7 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.density import Density
 from entrofit.core.laws import Law, Normal
+from entrofit.core.summary import Summary
 from entrofit.regression.automatic import Regression
 from entrofit.regression.base import RandomizedModel
 from entrofit.regression.curve_fits import Chosen, fit_from
@@ -62,6 +63,15 @@ class NoisyInputModel(RandomizedModel):
             return entropy
         by_row = cells.divergence.reshape(self.noise_.size, -1).sum(axis=1)
         return entropy - float(self.fit_.weights @ by_row)
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Describe the fit: estimates, intervals at `level`, and the bounds and laws in use."""
+        summary, cells = super().summary(level), self._cells
+        if cells is None:
+            return summary
+        law = cells.name(int(cells.prior_variance.argmax()))
+        fact = "Input noise", f"{law}, largest fitted {np.abs(cells.mean).max():.5g}"
+        return replace(summary, facts=[*summary.facts, fact])
 
 
 def input_knowledge(bounds: Any, prior: Any, shape: tuple[int, ...]) -> Knowledge:
@@ -127,9 +137,17 @@ def input_noises(fit: Fit, design: Array, cells: Knowledge) -> tuple[Fit, Margin
     coef, law = fit.coef.mean[: cells.size // len(design)], cells.law()
     tilt = np.outer(fit.noise.tilt, coef).ravel()
     mean, variance, _ = (part.reshape(-1, coef.size) for part in law.at(tilt))
-    mean = mean * (fit.weights > 0)[:, None]
+    # The tilts are one step behind the means. The input noises take up what that leaves over.
+    rest, spread = (
+        fit.target - design @ fit.coef.mean - fit.noise.mean - mean @ coef,
+        variance @ coef**2,
+    )
+    mean = mean + variance * np.outer(rest / np.where(spread > 0, spread, np.inf), coef)
+    mean = (
+        np.clip(mean.ravel(), law.lower, law.upper).reshape(mean.shape) * (fit.weights > 0)[:, None]
+    )
     design = design + np.pad(mean, [(0, 0), (0, design.shape[1] - coef.size)])
-    fit = replace(fit, design=design, extra_noise=mean @ coef, extra_variance=variance @ coef**2)
+    fit = replace(fit, design=design, extra_noise=mean @ coef, extra_variance=spread)
     return _discounted(fit, variance), Marginals(law, tilt, mean.ravel())
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from entrofit.core.arrays import Array, whole_number
 from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Tilted, Uniform
+from entrofit.core.summary import Summary
 from entrofit.regression.curve_fits import fit_curve
 from entrofit.regression.curve_model import CurveModel, defined
 from entrofit.regression.curves import Curve
@@ -34,8 +35,8 @@ class NonlinearRegressor(CurveModel):
     Parameters
     ----------
     model : callable
-        `model(X, a, b, ...)` returns one value for each row of `X`, which may be one-dimensional.
-        It may overflow, give NaN or raise `ValueError` in part of the box.
+        `model(X, a, b, ...)` returns one value for each row of `X`, which may be one-dimensional
+        and always arrives as a float array. It may overflow, give NaN or raise `ValueError` in part of the box.
     coef_bounds : float or (lower, upper)
         As in `scipy.optimize.curve_fit`. A side may be infinite, and equal ends fix a value.
     noise_bounds : "auto", float or (lower, upper)
@@ -191,6 +192,18 @@ class NonlinearRegressor(CurveModel):
         """Return an interval for a new observation at each row of `X`, of shape (rows, 2)."""
         interval = CurveModel.predict_interval(self._point_model, X, level)
         return interval if self.point_fit_ is None else _holding(interval, self.predict(X))
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Describe the fit: estimates, intervals at `level`, and the bounds and laws in use."""
+        summary = super().summary(level)
+        if self.point_fit_ is None:
+            return summary
+        note = (
+            "The estimates are means of the ensemble, and need not fit the data: use predict. "
+            "The intervals are those of the parameter balance, stretched to hold these means."
+        )
+        facts = [("Balance", f"ensemble, moment {self.moment_order}"), *summary.facts]
+        return replace(summary, facts=facts, notes=[*summary.notes, note])
 
 
 @dataclass(frozen=True)

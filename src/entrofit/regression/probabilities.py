@@ -15,7 +15,7 @@ from entrofit.regression.marginals import Marginals
 from entrofit.regression.tangent import Means, Tangent
 
 # A probability held at 1 has no variance. This little keeps Newton's step finite.
-_HELD_VARIANCE = 1e-6
+_HELD_VARIANCE = 1e-10
 _MOST_CELLS = 5_000_000
 _TOLERANCE = 1e-11  # of a row's misfit, beside the range that its probabilities span
 _USUAL_STEPS, _MOST_STEPS, _MOST_WORK = 3_000, 200_000, 5e9
@@ -30,6 +30,11 @@ class Probabilities(Parameters):
     prior: Any
     neutral: ClassVar[float]
     name: ClassVar[str]
+
+    @property
+    def highest_entropy(self) -> float:
+        """The paper's entropy of all the quantities where their divergence is 0."""
+        return 0.0
 
     def unit_at(self, tilt: Array) -> Tilted:
         """`p` itself, at a tilt of `p`."""
@@ -67,7 +72,7 @@ class FermiDirac(Probabilities):
 
 @dataclass(frozen=True, eq=False)
 class Boltzmann(Probabilities):
-    """The divergence `p ln(p / prior)`, for `p` up to 1."""
+    """The divergence `p ln(p / prior)` for `p` up to 1, counted from its least, `-prior / e`."""
 
     neutral = 1.0
     name = "Boltzmann"
@@ -75,7 +80,12 @@ class Boltzmann(Probabilities):
     def unit_at(self, tilt: Array) -> Tilted:
         log_p = np.minimum(np.log(self.prior) + tilt - 1, 0)
         p = np.exp(log_p)
-        return Tilted(p, np.where(log_p < 0, p, _HELD_VARIANCE), p * (log_p - np.log(self.prior)))
+        divergence = p * (log_p - np.log(self.prior)) + self.prior / np.e
+        return Tilted(p, np.where(log_p < 0, p, _HELD_VARIANCE), divergence)
+
+    @property
+    def highest_entropy(self) -> float:
+        return float(np.sum(self.prior * (self.lower < self.upper)) / np.e)
 
 
 @dataclass(frozen=True)
@@ -87,8 +97,7 @@ class Solver:
 
     def __call__(self, tangent: Tangent, slack: float, guess: Balance | None) -> Means:
         system = _System(tangent, self.normalized, slack)
-        multiply = self.multiplicative and not slack
-        return system.means((_multiply if multiply else solve)(system.problem, guess))
+        return system.means((_multiply if self.multiplicative else solve)(system.problem, guess))
 
 
 @dataclass(frozen=True, eq=False)

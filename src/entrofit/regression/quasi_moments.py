@@ -16,7 +16,8 @@ from entrofit.regression.input_noise import cell_bounds
 from entrofit.regression.noise_laws import covering_bound
 from entrofit.regression.priors import Knowledge, parse_bounds
 from entrofit.regression.probabilities import Boltzmann, FermiDirac, Probabilities, Solver
-from entrofit.regression.tangent import Curved, solve_by_rows
+from entrofit.regression.relinearize import settle_nearby
+from entrofit.regression.tangent import Curved
 
 _LAWS = {"fermi-dirac": FermiDirac, "interval": Boltzmann, "normalized": Boltzmann}
 
@@ -43,7 +44,8 @@ class QuasiMomentRegressor(CurveModel):
     model : callable, optional
         `model(X, *a)`, as for `NonlinearRegressor`. By default `X @ a`.
     solver : {"newton", "multiplicative"}
-        The second is the paper's algorithm. It gives the same answer, far more slowly.
+        The second is the paper's algorithm. It gives the same answer, far more slowly. For a
+        nonlinear balance, Newton's method finds the point at which it solves the linear one.
 
     Attributes
     ----------
@@ -90,7 +92,7 @@ class QuasiMomentRegressor(CurveModel):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit `X` of shape (rows, columns) to `y`. With a `model`, `X` may be one-dimensional."""
-        solver = self._solver()
+        self._check_options()
         X, y = self._training_data(X, y)
         size = X.shape[1] if self.model is None else self._count_coefficients()
         coef = self._law(parse_bounds(self.coef_bounds, (size,), "coef_bounds"), (size,), "coef")
@@ -104,13 +106,13 @@ class QuasiMomentRegressor(CurveModel):
             shape = X.shape[: 1 if self.flat_inputs_ else 2]
             cells = self._law(cell_bounds(self.input_noise_bounds, shape), shape, "input_noise")
             curved = replace(curved, input_noise=cells, noisy=X.shape[1])
-        fit, means = _fit(replace(curved, solver=solver), curve, size)
+        fit, means = self._solve(curved, curve, size)
         self.fit_, self.row_tilts_ = fit.compacted(), means.row_tilt
         self.input_fit_ = means.input_noise if curved.noisy else None
         self._keep_witness(X)
         return self
 
-    def _solver(self) -> Any:
+    def _check_options(self) -> None:
         if not isinstance(self.probabilities, str) or self.probabilities not in _LAWS:
             raise ValueError(
                 'probabilities must be "fermi-dirac", "interval" or "normalized", '
@@ -118,8 +120,18 @@ class QuasiMomentRegressor(CurveModel):
             )
         if self.solver not in ("newton", "multiplicative"):
             raise ValueError(f'solver must be "newton" or "multiplicative", not {self.solver!r}.')
-        normalized, multiplicative = self.probabilities == "normalized", self.solver != "newton"
-        return Solver(normalized, multiplicative) if normalized or multiplicative else solve_by_rows
+
+    def _solve(self, curved: Curved, curve: Curve | None, size: int) -> CurveFit:
+        normalized = self.probabilities == "normalized"
+        newton = replace(curved, solver=Solver(True, False)) if normalized else curved
+        if self.solver == "newton":
+            return _fit(newton, curve, size)
+        curved = replace(curved, solver=Solver(normalized, True))
+        if curve is None and not curved.noisy:
+            return _fit(curved, curve, size)
+        # The algorithm is for linear equations, and too slow to search for where to linearize.
+        tangent, means, _ = settle_nearby(curved, _fit(newton, curve, size).means.point)
+        return CurveFit(tangent.fitted(means), means)
 
     def _law(self, bounds: tuple[Any, Any], shape: tuple[int, ...], name: str) -> Probabilities:
         law, given = _LAWS[self.probabilities], getattr(self, f"{name}_prior")
@@ -143,6 +155,12 @@ class QuasiMomentRegressor(CurveModel):
         """The papers' `θ`, one for each row's balance."""
         self._fitted  # noqa: B018
         return -self.row_tilts_
+
+    @property
+    def entropy_(self) -> float:
+        """The paper's `H`: minus `Σ p ln(p / prior)`, for Fermi-Dirac over `1 - p` as well."""
+        parts: Any = self._fitted.coef, self.fit_.noise, self._cells
+        return super().entropy_ + float(sum(part.law.highest_entropy for part in parts if part))
 
     @property
     def coef_probabilities_(self) -> Array:

@@ -1,5 +1,6 @@
 """The nonlinear balance of the means: linearize, solve the linear problem, step, and repeat."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from entrofit.regression.tangent import Curved, Means, Tangent, solve_by_rows
 _ROUNDING = 32 * np.finfo(float).eps
 # The length of the last step, in standard errors. Finite differences on a badly conditioned model
 # leave the step at random, and the looser limit applies once it has stopped shrinking.
-_TOLERANCE, _LOOSE_TOLERANCE, _PATIENCE = 1e-7, 1e-2, 4
+_TOLERANCE, _LOOSE_TOLERANCE, _PATIENCE = 1e-6, 1e-2, 4
+_ROUGH_TOLERANCE = 3.0
 _MOST_STEPS, _MOST_HALVINGS, _CORRECTIONS = 100, 20, 6
 _SLOW, _MEMORY = (
     0.1,
@@ -42,7 +44,7 @@ def settle(curved: Curved, point: Array) -> Settled:
         return Settled(tangent, curved.solver(tangent, 0.0, None))
     with np.errstate(all="ignore"):
         try:
-            return _verified(_descend(curved, point, 0.0))
+            return settle_nearby(curved, point)
         except (InfeasibleError, ConvergenceError) as error:
             first = error
         try:
@@ -55,6 +57,13 @@ def settle(curved: Curved, point: Array) -> Settled:
             return Settled(curved.tangent(means.point), means)
 
 
+def approach(curved: Curved, point: Array) -> Settled:
+    """A cheap approximation to `settle`, for a problem whose laws are yet to change."""
+    with np.errstate(all="ignore"), suppress(InfeasibleError, ConvergenceError):
+        return _descend(curved, point, 0.0, _ROUGH_TOLERANCE)
+    return settle(curved, point)
+
+
 def _settle_gradually(curved: Curved, point: Array, error: Exception) -> Settled:
     """Add normal noise, and follow the solution as it fades.
 
@@ -64,13 +73,13 @@ def _settle_gradually(curved: Curved, point: Array, error: Exception) -> Settled
     last = np.nan
     for slack in _signal(curved, point) * _FADING:
         try:
-            point = _descend(curved, point, slack).tangent.point
+            point = _descend(curved, point, slack, _LOOSE_TOLERANCE).tangent.point
         except (InfeasibleError, ConvergenceError):
             break
         try:
-            return _verified(_descend(curved, point, 0.0))
+            return settle_nearby(curved, point)
         except (InfeasibleError, ConvergenceError) as found:
-            error, scale = found, getattr(found, "noise_scale", None) or np.nan
+            error, scale = found, getattr(found, "noise_scale", np.nan) or np.inf
         firm = slack < 0.1 * np.mean((curved.target - curved.values(point)) ** 2)
         if firm and (scale == last or abs(scale - last) < 1e-3 * (scale - 1)):
             break
@@ -88,7 +97,10 @@ def _signal(curved: Curved, point: Array) -> float:
     )
 
 
-def _verified(settled: Settled) -> Settled:
+def settle_nearby(curved: Curved, point: Array) -> Settled:
+    """As `settle`, by plain descent alone."""
+    with np.errstate(all="ignore"):
+        settled = _descend(curved, point, 0.0)
     if not settled.converged:
         raise ConvergenceError(
             "The nonlinear fit did not settle. Its best point may lie where the model jumps or "
@@ -96,7 +108,7 @@ def _verified(settled: Settled) -> Settled:
             "coef_bounds and input_noise_bounds to where the model is smooth, or widen the noise "
             "bounds."
         )
-    curved, means = settled.tangent.curved, settled.means
+    means = settled.means
     residual = np.clip(curved.target - curved.values(means.point), *means.noise.bounds)
     return settled._replace(means=means._replace(noise=replace(means.noise, mean=residual)))
 
@@ -166,7 +178,7 @@ class _Merit:
         return bool(misfit <= 1e-2 * tolerance * self.level + self.rounding)
 
 
-def _descend(curved: Curved, point: Array, slack: float) -> Settled:
+def _descend(curved: Curved, point: Array, slack: float, tolerance: float = _TOLERANCE) -> Settled:
     history: list[tuple[Array, Array]] = []
     guess, last, least, waited = None, np.inf, np.inf, 0
     for _ in range(_MOST_STEPS):
@@ -175,7 +187,7 @@ def _descend(curved: Curved, point: Array, slack: float) -> Settled:
         merit, guess = _Merit(tangent, means, slack), means.guess
         distance = float(np.linalg.norm(merit.whitened(merit.goal - point)))
         least, waited = min(least, distance), 0 if distance < 0.9 * least else waited + 1
-        if merit.within(distance, _LOOSE_TOLERANCE if slack or waited > _PATIENCE else _TOLERANCE):
+        if merit.within(distance, max(tolerance, _LOOSE_TOLERANCE * (waited > _PATIENCE))):
             return Settled(tangent, means)
         if waited > _CRAWL * (3 if slack else 1):
             break

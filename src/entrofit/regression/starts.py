@@ -10,7 +10,8 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.regression.curves import Curve
 
-_SCANNED = 1024
+_SCANNED = 1024  # points; half as many for one or two parameters
+_FINER = 16  # times more, for a model that is undefined at nearly all of them
 _STARTS_EACH = 8  # for each parameter, and half of them are not the scan's best: those are alike
 _ROUND, _KEPT, _MOST_STEPS = 12, 4, 200  # after each round, the worse half of the starts drop out
 _BATCHES, _AGREEING = 5, 4
@@ -52,7 +53,7 @@ class Misfit:
         if count <= 2 * _SEARCHED_ROWS:
             return self
         rows = np.sort(np.random.default_rng(0).choice(count, _SEARCHED_ROWS, replace=False))
-        tried = _scan(self)[:8]
+        tried = _scan(self, 8)
         defined = tried[np.isfinite(curve.many(self.inputs, tried)).all(axis=1)]
         if not len(defined) or not all(curve.acts_by_row(self.inputs, a, rows) for a in defined):
             return self
@@ -71,9 +72,13 @@ class Starts(NamedTuple):
 def best_starts(misfit: Misfit) -> Starts:
     """Search the box of `misfit.curve` for the minima of `misfit`."""
     with np.errstate(all="ignore"):
-        few, nodes = misfit.thinned(), _scan(misfit)
-        cost = _cost(few.residuals(nodes))
-        defined = np.flatnonzero(cost < np.inf)
+        few, usual = misfit.thinned(), _SCANNED >> (misfit.centre.size < 3)
+        for size in (usual, _FINER * usual):
+            nodes = _scan(misfit, size)
+            cost = _cost(few.residuals(nodes))
+            defined = np.flatnonzero(cost < np.inf)
+            if defined.size > _STARTS_EACH:
+                break
         if not defined.size:
             raise ValueError(_undefined(misfit.curve)) from misfit.curve.failure
         coefs, cost = _descend_in_batches(few, nodes[defined], cost[defined])
@@ -129,7 +134,7 @@ def _descend_in_batches(misfit: Misfit, nodes: Array, cost: Array) -> tuple[Arra
 def _undefined(curve: Curve) -> str:
     cause = f" It last raised {curve.failure!r}." if curve.failure else ""
     return (
-        f"model gave NaN or infinity on some row at each of {_SCANNED:,} points within "
+        "model gave NaN or infinity on some row at every point of a scan within "
         f"coef_bounds.{cause} Check the model and X, or narrow the bounds to where it is defined."
     )
 
@@ -138,12 +143,12 @@ def _cost(residuals: Array) -> Array:
     return np.asarray(np.fmin(np.einsum("ij,ij->i", residuals, residuals), np.inf))
 
 
-def _scan(misfit: Misfit) -> Array:
+def _scan(misfit: Misfit, size: int) -> Array:
     """Points spread evenly over the box, and over its orders of magnitude."""
     reach = np.where(misfit.spread < np.inf, 6 * misfit.spread, np.inf)
     lower = np.maximum(misfit.curve.lower, misfit.centre - reach)
     upper = np.minimum(misfit.curve.upper, misfit.centre + reach)
-    place, choice = np.hsplit(sobol(2 * lower.size, _SCANNED), 2)
+    place, choice = np.hsplit(sobol(2 * lower.size, size), 2)
     # Parameters are rarely far beyond the sizes of the data, their ratio, and their inverses.
     x, y = (np.log(np.abs(values).max() or 1.0) for values in (misfit.inputs, misfit.target))
     usual = 100 * np.exp(max(abs(x), abs(y), abs(x - y)))
