@@ -36,7 +36,8 @@ class NonlinearRegressor(CurveModel):
     ----------
     model : callable
         `model(X, a, b, ...)` returns one value for each row of `X`, which may be one-dimensional
-        and always arrives as a float array. It may overflow, give NaN or raise `ValueError` in part of the box.
+        and always arrives as a float array. The model may overflow, give NaN or raise
+        `ValueError` in part of the box.
     coef_bounds : float or (lower, upper)
         As in `scipy.optimize.curve_fit`. A side may be infinite, and equal ends fix a value.
     noise_bounds : "auto", float or (lower, upper)

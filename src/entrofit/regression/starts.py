@@ -101,7 +101,7 @@ def _defined_box(misfit: Misfit, inside: Array) -> Array:
     def defined(index: Any, values: Array) -> Array:
         points = inside.copy()
         points[:, index] = values
-        return np.isfinite(misfit.curve.many(misfit.inputs, points)).all(axis=1)  # type: ignore[return-value]
+        return np.asarray(np.isfinite(misfit.curve.many(misfit.inputs, points)).all(axis=1))
 
     for index, side in product(np.flatnonzero((widths > 0) & (widths < np.inf)), (0, 1)):
         good = inside[:, index]
