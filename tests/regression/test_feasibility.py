@@ -71,3 +71,16 @@ def test_what_nothing_limits_has_an_infinite_range():
     np.testing.assert_array_equal(found, [[0, np.inf]] * 3)
     twins = ef.EntropyRegressor(noise_bounds=0.4).fit(X[:, [0, 0, 1, 2]], y).coef_range([0, 2])
     np.testing.assert_array_equal(np.isinf(twins), [[True, True], [False, False]])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_points_pinned_at_their_bounds_still_reach_the_maximum(seed):
+    """The answer must not depend on the units, as it would if pinned rows' tilts were rounding."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 8))
+    X[150:] = X[0]
+    y = X @ rng.uniform(-1.5, 1.5, 8) + rng.standard_t(3, 300)
+    bound, prior = 1.01 * least_bound(X, y), ef.Discrete([1, 2, 7])
+    model = ef.EntropyRegressor(1, fit_intercept=False, noise_prior=prior)
+    found = [model.set_params(noise_bounds=k * bound).fit(k * X, k * y).coef_ for k in (1, 7e5)]
+    np.testing.assert_allclose(*found, atol=1e-7)

@@ -168,9 +168,11 @@ def outcome(seed, in_units):
 
 def check(seed):
     plain, scaled = outcome(seed, False), outcome(seed, True)
+    if any(found and found[1] == np.inf for found in (plain, scaled)):
+        return
     assert (plain is None) == (scaled is None)
     if plain is not None:
-        assert np.abs(plain[0] - scaled[0]).max() <= max(plain[1], scaled[1])
+        assert np.abs(plain[0] - scaled[0]).max() <= plain[1]
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

@@ -21,11 +21,9 @@ _TOLERANCE = 1e-7
 _MOST_DIVERGENCE = 40.0
 _USUAL_STEPS, _MOST_STEPS = 60, 500
 _PATIENCE = 8  # steps, after which the precision of the laws themselves may be what is lacking
-# A step divides the misfit's rounding by a row's variance, so no row's spread may count as less
-# than this share of the misfit.
-_DAMPING = 1e-6
+_DAMPING = 1e-6  # no row's spread counts as less than this share of the misfit
 _STALE = 1e-3  # variances that moved by less than this keep their factorization
-_FADING = 0.1 ** np.arange(28)
+_FADING = 0.1 ** np.arange(40)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,22 +122,32 @@ class _Dual:
 
     def step(self, point: _Point) -> Step:
         coef, noise, misfit = point.coef, point.noise, self._misfit(point)
-        damping = _DAMPING * largest(misfit) * (self.steps <= _USUAL_STEPS)
-        least = np.maximum(self.least_variance, damping**2)
-        self._factorize(coef.variance, np.maximum(noise.variance, least))
-        change = self.system.solve(misfit, point.position[: self.rows], point.position[self.rows :])
+        noise_tilt, coef_tilt = point.position[: self.rows], point.position[self.rows :]
+        self._factorize(coef.variance, np.maximum(noise.variance, self._least(misfit, noise_tilt)))
+        change = self.system.solve(misfit, noise_tilt, coef_tilt)
         direction, shift = np.concatenate(change[:2]), np.concatenate(change[2:])
         means = np.concatenate((noise.mean, coef.mean))
         self.aim, self.steps = means + shift, self.steps + 1
         self._measure(point, means)
         allowed = self.allowed_misfit(coef.mean, noise.mean)
         if self.steps > _PATIENCE:
-            allowed += self.reach @ _grain(coef, point.position[self.rows :])
-            allowed += largest(_grain(noise, point.position[: self.rows]))
+            allowed += self.reach @ _grain(coef, coef_tilt) + largest(_grain(noise, noise_tilt))
         error = largest(misfit / allowed)
         if error <= 1:
-            error = max(largest(change.noise / allowed), error)
+            # A noise pinned at its bound hardly moves at first, even if its tilt must give way.
+            retreat = np.minimum(change.noise_tilt * np.sign(noise_tilt), 0)
+            retreat /= np.abs(noise_tilt) + 1 / self.unit
+            error = max(largest(change.noise / allowed), 4 * largest(retreat), error)
         return Step(direction, (self.counts * direction).dot(shift), error)
+
+    def _least(self, misfit: Array, noise_tilt: Array) -> Array:
+        """The least variance of each row. A step divides rounding by it to get the row's tilt."""
+        damping = _DAMPING * largest(misfit) * (self.steps <= _USUAL_STEPS)
+        least = np.maximum(self.least_variance, damping**2)
+        if self.steps > _PATIENCE:
+            tilt_size = np.abs(noise_tilt) + 1 / self.unit
+            least = np.maximum(least, 4 * _ROUNDING * self.target_size / tilt_size)
+        return np.asarray(least)
 
     def allowed_misfit(self, coef: Array, noise: Array) -> Any:
         cancelled = self.target_size + self.reach.dot(np.abs(coef))
@@ -199,12 +207,12 @@ def _follow_path(dual: _Dual) -> Array:
     Added normal noise smooths it. Follow the solution as that noise fades.
     """
     problem, position = dual.problem, np.zeros(dual.counts.size)
-    for variance in dual.target_size**2 * _FADING:
+    for variance in max(dual.target_size, largest(dual.unit)) ** 2 * _FADING:
         softened = _Dual(replace(problem, noise=_Softened(problem.noise, variance)))
         softened.start = softened.tilted(position)
         solution = minimize(softened, position, tolerance=1e4, max_steps=_USUAL_STEPS)
         position = solution.position
-        if solution.converged and not solution.steps:
+        if solution.converged and not solution.steps and variance < dual.target_size**2:
             break
     return position
 
