@@ -15,6 +15,10 @@ import entrofit as ef
 EARLY = Problem(growth, [100, 0.04], np.linspace(1, 10, 10), 1.5)
 CURVES = {name: PROBLEMS[name] for name in ("Misra1a", "BoxBOD", "Rat42", "Rat43", "MGH09")}
 CURVES["Early third of a growth curve"] = EARLY
+LOOSE = {
+    "bounds (0, inf)": lambda problem, rng: (0, np.inf),
+    "from 0 to 5 to 100 times the truth": lambda problem, rng: problem.box(rng, (0, 0), (5, 100)),
+}
 
 
 def covered(interval, truth):
@@ -31,8 +35,8 @@ def least_squares(problem, y, box):
     return coef, np.column_stack([coef - reach, coef + reach])
 
 
-def curve_trial(problem, rng):
-    y, box, truth = problem.sample(rng), problem.box(rng), np.array(problem.truth)
+def curve_trial(problem, bounds, rng):
+    y, box, truth = problem.sample(rng), bounds(problem, rng), np.array(problem.truth)
     model = ef.NonlinearRegressor(problem.model, box).fit(problem.x, y)
     coef, interval = least_squares(problem, y, box)
     far = problem._replace(x=np.array([1.5 * problem.x.max()]))
@@ -117,8 +121,10 @@ def average(trial, trials, *arguments):
 
 def main(trials):
     print("| Problem | Parameters | New rows | At 1.5 times the last input | curve_fit | Error |")
-    for name, problem in CURVES.items():
-        *shares, ours, theirs = average(curve_trial, trials, problem)
+    cases = [(name, problem, Problem.box) for name, problem in CURVES.items()]
+    cases += [(f"Rat43, {name}", PROBLEMS["Rat43"], bounds) for name, bounds in LOOSE.items()]
+    for name, *case in cases:
+        *shares, ours, theirs = average(curve_trial, trials, *case)
         print(f"| {name} |", *(f"{x:.2f} |" for x in (*shares, (ours / theirs) ** 0.5)))
     print("\n| Model | Coefficients | New rows |")
     for name, make in OTHERS.items():

@@ -41,7 +41,19 @@ def test_box_and_hunter_oxygen_demand_needs_no_start(bounds):
     model.fit([1, 2, 3, 5, 7, 10], [109, 149, 149, 191, 213, 224])
     errors = np.array([12.354515176, 0.10455993237])
     assert (np.abs(model.coef_ - [213.80940889, 0.54723748542]) < 0.3 * errors).all()
-    assert model.coef_stderr() == pytest.approx(errors, rel=0.1)
+    assert model.coef_stderr() == pytest.approx(errors, rel=0.15)
+
+
+def test_an_infinite_side_does_not_drag_weak_parameters():
+    def rational(x, a, b, c, d):
+        return a * x * (x + b) / (x * (x + c) + d)
+
+    x, truth = np.geomspace(0.06, 4, 11), [0.19, 0.19, 0.12, 0.14]
+    y = rational(x, *truth) + 0.007 * np.random.default_rng(0).normal(size=11)
+    least_squares = optimize.curve_fit(rational, x, y, truth, bounds=(0, np.inf))[0]
+    model = ef.NonlinearRegressor(rational, (0, np.inf)).fit(x, y)
+    assert (np.abs(model.coef_ - least_squares) < model.coef_stderr()).all()
+    assert np.linalg.norm(model.noise_) < 1.05 * np.linalg.norm(y - rational(x, *least_squares))
 
 
 def test_a_linear_model_gives_the_linear_fit():

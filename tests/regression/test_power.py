@@ -46,6 +46,14 @@ def test_two_moments_give_a_narrow_normal_density(bounds):
     assert model.coef_densities_[0].cdf(1 + 1e-3 * z) == pytest.approx(special.ndtr(z), abs=1e-4)
 
 
+@pytest.mark.parametrize("far", [-2.0, -3.0])
+def test_a_density_keeps_a_narrow_second_peak(far):
+    """Four moments of two points, of which one is rare, allow little else."""
+    moments = [0.99 + 0.01 * far**order for order in range(1, 5)]
+    model = ef.PowerRegressor(4, (-3, 2), 1e-4).fit(np.eye(4), moments)
+    assert model.coef_densities_[0].cdf(-1) == pytest.approx(0.01, rel=0.01)
+
+
 def test_a_negative_variance_is_infeasible():
     model = ef.PowerRegressor(2, (0, 2), 0.01)
     with pytest.raises(ef.InfeasibleError) as caught:

@@ -10,7 +10,7 @@ from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Law, Normal, Uniform
 from entrofit.regression.automatic import Regression
-from entrofit.regression.curvature import Covariance
+from entrofit.regression.curvature import Covariance, Curvature
 from entrofit.regression.curves import Curve
 from entrofit.regression.fit import Fit
 from entrofit.regression.priors import Knowledge
@@ -21,6 +21,8 @@ from entrofit.regression.tangent import Curved, Means
 _ROUNDS, _SETTLED = 8, 0.1  # the noise's width follows the fit until it changes by less than this
 # An open parameter's prior is this many times wider than the values that the data suggest.
 _FLAT = 10.0
+_SNUG = 1.5  # the same beside one bound: the prior's mean is then near the data's value
+_SNUG_DOUBT = 4.0  # that prior is no knowledge, so the truth may be two of its deviations off
 _ASSUMED_NOISE = 1e-4  # of the target's spread: small enough that the data lead the search
 
 
@@ -82,7 +84,9 @@ def fit_curve(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -
             errors.append(error)
     if not fits:
         raise min(errors, key=lambda error: getattr(error, "noise_scale", None) or 0.0)
-    return min(fits, key=lambda found: found.means.divergence)
+    best = min(fits, key=lambda found: found.means.divergence)
+    share = np.where(_one_sided(coef), _SNUG_DOUBT, 1.0)[()]
+    return best._replace(fit=replace(best.fit, prior_share=share))
 
 
 def fit_from(curved: Curved, noise: Knowledge, coef: Array) -> CurveFit:
@@ -180,12 +184,28 @@ def _prior(known: Knowledge) -> Normal:
 def _coef_law(curved: Curved, coef: Knowledge, noise: Knowledge, start: Array) -> Law:
     if not coef.any_open:
         return coef.law()
-    reach = np.linalg.norm(curved.model.slopes(curved.inputs, start), axis=0)
-    size = np.sqrt(curved.target @ curved.target + _prior(noise).variance.sum())
+    slopes, stated = curved.model.slopes(curved.inputs, start), _prior(noise).variance
+    reach, size = (
+        np.linalg.norm(slopes, axis=0),
+        np.sqrt(curved.target @ curved.target + stated.sum()),
+    )
     natural = np.divide(size, reach, out=np.zeros(reach.size), where=reach > 1e-30 * size)
-    width = _FLAT * np.maximum(np.abs(start - coef.anchor), natural)
+    distance = np.abs(start - coef.anchor)
+    width = _FLAT * np.maximum(distance, natural)
+    # A wide prior beside one bound has its mean far out, and would drag a weak parameter there.
+    residual = curved.target - curved.model.values(curved.inputs, start)
+    variance = residual @ residual / max(residual.size - start.size, 1) + stated.mean()
+    curvature = Curvature(slopes / np.sqrt(variance + (1e-12 * size) ** 2 + 1e-200), width**2)
+    error = width * np.sqrt(1 - curvature.decided())
+    width = np.where(
+        _one_sided(coef), _SNUG * np.maximum(np.maximum(distance, error), 1e-9 * width), width
+    )
     width = np.clip(np.where(width > 0, width, 1.0), 1e-100, 1e90)
     return (coef.closed(width) if coef.needs_bounds else coef).law(width)
+
+
+def _one_sided(coef: Knowledge) -> Any:
+    return coef.open & (np.isfinite(coef.lower) | np.isfinite(coef.upper))
 
 
 def _check_acts_by_row(curve: Curve, inputs: Array, coef: Array) -> None:

@@ -25,6 +25,7 @@ _NODES, _WEIGHTS = (values[:, None] for values in leggauss(8))
 # Panel edges beside a peak, in units of its width, out to where the mass is below rounding.
 _BESIDE = np.array([1, 2, 3.5, 5.5, 9, 15, 25, 40])
 _AROUND = np.r_[-_BESIDE, 0, _BESIDE][:, None, None]
+_VALLEY = 40.0  # nats below the highest peak
 _EVEN = np.linspace(0, 1, 9)[:, None]
 _BY_MASS = ndtr(np.arange(-8, 8.1, 0.25))[:, None]
 
@@ -41,11 +42,25 @@ class PolynomialShape:
     def log_pdf(self, axis: Axis, t: Array) -> Array:
         # About the centre, the polynomial's large terms cancel once and not at every point.
         taylor = _taylor(self.tilt[:, None], np.array([(axis.centre - self.origin) / self.scale]))
-        log_pdf = polyval(axis.spread / self.scale * axis.offset(t), np.r_[0, taylor[:, 0]])
+        ends = (np.array([axis.lower, axis.upper]) - axis.centre) / self.scale
+        log_pdf = _with_shallow_valleys(taylor, axis.spread / self.scale * axis.offset(t), ends)
         if self.prior is not None:
             inside = np.nextafter([axis.lower, axis.upper], axis.centre)
             log_pdf += self.prior.logpdf(np.clip(axis.value(t), *inside))
         return np.asarray(log_pdf)
+
+
+def _with_shallow_valleys(tilt: Array, u: Array, ends: Array) -> Array:
+    """One polynomial at `u`, raised where it lies far below the peaks on both sides.
+
+    That adds no mass, and a table would otherwise end at the valley and miss a narrow peak.
+    """
+    series, turns = np.r_[0, tilt[:, 0]], np.r_[ends, np.clip(_turning_points(tilt)[:, 0], *ends)]
+    values, heights = polyval(u, series), polyval(turns, series)
+    peaks, depth = turns[heights > heights.max() - _VALLEY], heights.max() - values
+    between = (peaks.min() < u) & (u < peaks.max()) & (depth > _VALLEY)
+    raised = heights.max() - _VALLEY * (1 + np.log(np.maximum(depth / _VALLEY, 1)))
+    return np.where(between, raised, values)
 
 
 def _with_constant(tilt: Array) -> Array:

@@ -193,7 +193,7 @@ def _descend(curved: Curved, point: Array, slack: float, tolerance: float = _TOL
             break
         history = [*history[-_MEMORY:], (point, merit.goal)]
         leap = _extrapolated(merit, history) if distance > _SLOW * last else None
-        moved, last = _search_line(merit, distance, leap), distance
+        moved, last = _search_line(merit, distance, leap, waited), distance
         if moved is None:
             return Settled(tangent, means, merit.within(distance, _LOOSE_TOLERANCE))
         point = moved
@@ -210,9 +210,12 @@ def _extrapolated(merit: _Merit, history: list[tuple[Array, Array]]) -> Array:
     return np.asarray(np.clip(goals[-1] - shares @ (goals[-1] - goals[:-1]), *merit.bounds))
 
 
-def _search_line(merit: _Merit, distance: float, leap: Array | None) -> Array | None:
+def _search_line(merit: _Merit, distance: float, leap: Array | None, waited: int) -> Array | None:
     """The better of `leap` and a step toward the goal; None if neither lowers the merit."""
-    start, length = merit.tangent.point, 1.0
+    # The merit changes from step to step, so it may accept a cycle. Shorter steps break one.
+    start, length = merit.tangent.point, 0.5 ** (waited // _PATIENCE)
+    if waited > _CRAWL:
+        leap = None
     here, blur = distance**2 / 2, merit.rounding * (merit.level + distance)
     leap, leapt = (None, np.inf) if leap is None else merit.straightened(leap)
     for _ in range(_MOST_HALVINGS):
