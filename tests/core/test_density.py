@@ -1,5 +1,6 @@
 """`Density` against SciPy's closed forms, from formulas that it has to normalize itself."""
 
+import math
 import pickle
 from dataclasses import FrozenInstanceError, dataclass, replace
 
@@ -136,6 +137,16 @@ def test_tail_mean_and_expect():
     assert_allclose(GAMMA.expect(lb=GAMMA.median(), conditional=True), expected[1], rtol=1e-8)
     assert_allclose(GAMMA.expect(lambda x: np.exp(x / 2)), 2**2.5, rtol=1e-8)
     assert_allclose(GAMMA.expect(lambda x: x > 30), stats.gamma(2.5).sf(30), rtol=1e-6)
+
+
+def test_expect_sees_narrow_bands_and_divergence():
+    band = np.diff(stats.gamma(2.5).cdf([5, 5.01]))
+    assert_allclose(GAMMA.expect(lambda x: 5 < x < 5.01), band, rtol=1e-6)
+    assert GAMMA.expect(lambda x: math.exp(1.5 * x)) == GAMMA.expect(lambda x: x**-2.5) == INF
+    student = KNOWN["Student"][0]
+    assert_allclose(student.expect(lambda x: x**4), 25, rtol=1e-7)
+    assert student.expect(lambda x: abs(x) ** 5) == INF
+    assert_allclose(GAMMA.moment([1, 2]), [2.5, 8.75])
 
 
 def test_an_atom_at_zero():

@@ -122,3 +122,8 @@ def test_a_rounded_atom_gives_way_to_the_limit():
 def test_bad_input(transform, options, kind, cause):
     with pytest.raises(kind, match=cause):
         ef.from_laplace(transform, **options)
+
+
+def test_a_fit_that_misses_the_transform_between_its_points_is_refused():
+    with pytest.raises(ef.ConvergenceError, match="decades"):
+        ef.from_laplace(lambda s: (1 + s) ** -0.02)

@@ -41,10 +41,12 @@ def test_the_budget_is_kept_and_the_model_gets_floats(capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_runs_made_elsewhere_give_the_same_fit_in_any_order():
-    design = np.random.default_rng(0).permutation(ef.model_design(INPUTS))
-    later = ef.from_runs(INPUTS, design, ratio(*design.T))
-    assert_allclose(later.sf_interval(1), ef.from_model(ratio, INPUTS).sf_interval(1))
+def test_runs_made_elsewhere_give_the_same_fit():
+    design = ef.model_design(INPUTS, n_runs=100, random_state=3)
+    later = ef.from_runs(INPUTS, design.round(3), ratio(*design.T), random_state=3)
+    assert later.sf_interval(1) == ef.from_model(
+        ratio, INPUTS, n_runs=100, random_state=3
+    ).sf_interval(1)
 
 
 def test_discrete_inputs_keep_their_probabilities():
@@ -52,10 +54,26 @@ def test_discrete_inputs_keep_their_probabilities():
     assert_allclose([fit.atom, fit.mean()], [0.75, 0.75], rtol=0.02)
 
 
-def test_a_plain_sample_is_not_taken_for_a_design():
-    plain = np.column_stack([law.rvs(512, random_state=i) for i, law in enumerate(INPUTS)])
-    with pytest.raises(ValueError, match="use from_sample"):
-        ef.from_runs(INPUTS, plain, ratio(*plain.T))
+def test_only_the_whole_design_is_taken():
+    design = ef.model_design(INPUTS)
+    outputs = ratio(*design.T)
+    kept = outputs < outputs.max()
+    with pytest.raises(ValueError, match="do not drop"):
+        ef.from_runs(INPUTS, design[kept], outputs[kept])
+    with pytest.raises(ValueError, match="own inputs"):
+        ef.from_runs([stats.lognorm(0.33), INPUTS[1]], design, outputs)
+
+
+def test_a_bounded_output():
+    total = ef.from_model(lambda a, b: a + b, [stats.uniform()] * 2)
+    assert_allclose(total.sf(1.9), 0.005, rtol=0.3)
+    assert total.sf(2) < 5e-4
+
+
+def test_an_output_that_saturates_or_jumps():
+    normals = [stats.norm()] * 2
+    assert_allclose(ef.from_model(lambda a, _: min(a, 2), normals).sf(1.99), 0.0233, rtol=0.15)
+    assert_allclose(ef.from_model(lambda a, b: a + 100 * (b > 2.8), normals).std(), 5.15, rtol=0.4)
 
 
 @pytest.mark.parametrize("failure", [lambda: np.nan, lambda: 1 / 0, lambda: None, lambda: [1, 2]])

@@ -83,6 +83,44 @@ def test_values_on_the_ends_become_atoms():
     assert ef.from_sample(np.r_[0, inside]).atom == 0
 
 
+def test_a_pile_inside_the_support_becomes_an_atom():
+    truth = stats.lognorm(1)
+    fit = ef.from_sample(np.r_[evenly(truth, 300), np.full(100, 1.5)])
+    assert fit.atoms == ((1.5, 0.25),)
+    below = 0.75 * truth.cdf(1.5)
+    assert_allclose(fit.cdf([1.499, 1.5]), [below, below + 0.25], atol=0.01)
+    assert_allclose(
+        fit.ppf([0.3, below + 0.1, 0.9]), [truth.ppf(0.4), 1.5, truth.isf(0.4 / 3)], rtol=0.03
+    )
+    counted = stats.binomtest(round(400 * (0.75 - below)), 400).proportion_ci(0.9)
+    assert_allclose(fit.sf_interval(1.5), counted, atol=0.01)
+    assert fit.quantile_interval(below + 0.12) == (1.5, 1.5)
+
+
+def test_a_pole_at_an_end_stays_only_if_the_data_show_it():
+    assert max(ef.from_sample(x).pdf(0) for x in stats.gamma(3).rvs((30, 30), random_state=0)) < 1
+    assert ef.from_sample(evenly(stats.gamma(0.4), 200)).pdf(0) > 1e10
+
+
+def test_values_that_span_a_hundred_decades():
+    truth = stats.gamma(0.02)
+    assert_allclose(
+        ef.from_sample(evenly(truth, 200)).cdf(truth.ppf([0.1, 0.9])), [0.1, 0.9], atol=0.02
+    )
+
+
+def test_huge_weights_cost_no_more():
+    x = evenly(stats.gamma(3), 30)
+    huge, large = (ef.from_sample(x, weights=np.full(30, weight)) for weight in (1e15, 1e7))
+    assert_allclose(huge.median(), large.median(), rtol=1e-3)
+
+
+def test_intervals_stay_centred_in_a_large_power_law_sample():
+    x, q = stats.pareto(1.5).rvs(100_000, random_state=0), np.array([0.5, 0.99, 0.999])
+    lower, upper = ef.from_sample(x).quantile_interval(q)
+    assert ((lower < np.quantile(x, q)) & (np.quantile(x, q) < upper)).all()
+
+
 def test_one_wild_value_spoils_neither_the_bulk_nor_the_variance():
     fit = ef.from_sample(np.r_[evenly(stats.lognorm(1), 199), 1e6])
     assert_allclose(fit.ppf([0.25, 0.5, 0.75]), stats.lognorm(1).ppf([0.25, 0.5, 0.75]), rtol=0.15)
@@ -97,6 +135,7 @@ def test_one_wild_value_spoils_neither_the_bulk_nor_the_variance():
         (stats.lognorm(2), 200, 8),
         (stats.pareto(1.3), 30, 8),
         (stats.pareto(1.2), 20_000, 1),
+        (stats.t(1.5), 20_000, 1),
         (stats.lomax(0.6), 5000, 0),
     ],
 )

@@ -91,7 +91,7 @@ def verify(seed):
     )
     distance = np.maximum(too_high, too_low).max()
     # No observed value comes out impossible.
-    seen = distinct[(shares > 1e-4) & ~np.isin(distinct, fit.support())]
+    seen = distinct[(shares > 1e-4) & ~np.isin(distinct, [*fit.support(), *dict(fit.atoms)])]
     assert min(fit.cdf(seen[0]), fit.sf(seen[-1] - slack)) > 1e-7 / counts.sum()
     assert distance < 0.03 + shares.max() / 2 + 2.2 * np.sqrt(
         np.sum(counts**2) / counts.sum() ** 2

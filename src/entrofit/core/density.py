@@ -205,4 +205,4 @@ class _ForScipy:
     def moment(self, order: int, kind: str) -> float | None:
         if kind == "standardized":
             return None
-        return self._density.moment(order, about=self._density.mean() if kind == "central" else 0)
+        return float(self._density.moment(order, self._density.mean() if kind == "central" else 0))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
-from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
+from entrofit.core.expectation import expectation
 from entrofit.core.tabulation import Shape, Tabulation
 
 _CHUNK = 16_384  # keeps every temporary in the processor's cache
@@ -37,8 +37,7 @@ def _elementwise(method: Callable[[D, Array], Array]) -> Callable[[D, ArrayLike]
 class Distribution:
     """The probability calculus of `Density`, which adds what the fit rests on.
 
-    `atoms` holds `(value, probability)` in rising order. Beside a continuous part they lie on
-    the ends of the support. With `shape=None` they are all there is.
+    `atoms` holds `(value, probability)` in rising order. With `shape=None` they are all there is.
     """
 
     axis: Axis
@@ -75,13 +74,10 @@ class Distribution:
         """The probability of the continuous part."""
         return 0.0 if self.shape is None else 1 - sum(mass for _, mass in self.atoms)
 
-    def _mass_at(self, value: float) -> float:
-        return sum((mass for at, mass in self.atoms if at == value), 0.0)
-
     @property
     def atom(self) -> float:
         """The probability of exactly the lower end of the support, such as `P(X = 0)`."""
-        return self._mass_at(self.axis.lower)
+        return dict(self.atoms).get(self.axis.lower, 0.0)
 
     def continuous(self) -> Self:
         """The distribution given that it falls on no atom."""
@@ -124,16 +120,24 @@ class Distribution:
 
     def _quantile(self, below: Array, above: Array) -> Array:
         """The value with these probabilities on each side. Both are given, to spare rounding."""
-        lower, upper = self.support()
+        values, masses = np.reshape(self.atoms, (-1, 2)).T
         if self.shape is None:
-            values, masses = np.array(self.atoms).T
             x = values[np.searchsorted(masses.cumsum()[:-1], below)]
+        elif self.atoms:
+            passed = np.searchsorted(self._tail(values, above=False) - masses, below)
+            before, after = np.append(0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0)
+            x = self._continuous_quantile(below - before[passed], above - after[passed])
+            x = np.maximum(x, np.append(-np.inf, values)[passed])
+            x[above == 0] = self.axis.upper
         else:
-            inside = below - self._mass_at(lower), above - self._mass_at(upper)
-            x = self.axis.value(self.tabulation.logit.solve(np.log(inside[0] / inside[1])))
-            x[inside[0] <= 0], x[inside[1] <= 0] = lower, upper
+            x = self._continuous_quantile(below, above)
         x[~((below >= 0) & (above >= 0))] = np.nan
         return np.asarray(x)
+
+    def _continuous_quantile(self, below: Array, above: Array) -> Array:
+        x = self.axis.value(self.tabulation.logit.solve(np.log(below / above)))
+        x[below <= 0], x[above <= 0] = self.support()
+        return x
 
     @_elementwise
     def pdf(self, x: Array) -> Array:
@@ -207,8 +211,13 @@ class Distribution:
         generator = random_state if legacy else np.random.default_rng(random_state)
         return self.isf(np.maximum(generator.random(size), 2.0**-54))
 
-    def moment(self, order: float, about: float = 0.0) -> float:
+    def moment(self, order: ArrayLike, about: float = 0.0) -> Any:
         """`E[(X - about)**order]` for any real order; infinite if it diverges."""
+        orders = np.asarray(order, float)
+        moments = [self._moment(one, about) for one in orders.ravel().tolist()]
+        return np.reshape(moments, orders.shape) if orders.ndim else moments[0]
+
+    def _moment(self, order: float, about: float) -> float:
         lower, upper = self.support()
         if not np.isfinite(order):
             raise ValueError(f"order must be finite, not {order}.")
@@ -228,12 +237,12 @@ class Distribution:
 
     def mean(self) -> float:
         """The mean; infinite if it diverges."""
-        return self.axis.centre + self.moment(1, about=self.axis.centre)
+        return self.axis.centre + self._moment(1, self.axis.centre)
 
     def var(self) -> float:
         """The variance; infinite if it diverges."""
         mean = self.mean()
-        return self.moment(2, about=mean) if np.isfinite(mean) else np.inf
+        return self._moment(2, mean) if np.isfinite(mean) else np.inf
 
     def std(self) -> float:
         """The standard deviation; infinite if it diverges."""
@@ -279,28 +288,9 @@ class Distribution:
         return float(total / self.expect(lambda _: 1.0, lb, ub) if conditional else total)
 
     def _integrate(self, func: Callable[[float], float], lower: float, upper: float) -> float:
-        """Adaptive quadrature in `t`, since a user's function may have kinks and jumps."""
-        from scipy.integrate import quad
+        def quantile(logits: Array) -> Array:
+            x = self.axis.value(self.tabulation.logit.solve(logits))
+            return np.where((x > self.axis.lower) & (x < self.axis.upper), x, np.nan)
 
-        def integrand(t: float) -> float:
-            at = np.array([t])
-            with np.errstate(all="ignore"):
-                x, mass = self.axis.value(at)[0], np.exp(self.tabulation.log_mass(at)[0])
-            return float(func(x) * mass) if self.axis.lower < x < self.axis.upper else 0.0
-
-        logits = np.array([-700, -200, -60, -20, -8, -3, 0, 3, 8, 20, 60, 200, 700.0])
         with np.errstate(all="ignore"):
-            ends = self.axis.coordinate(np.array([lower, upper]))
-            cuts = np.unique(np.clip(self.tabulation.logit.solve(logits), *ends))
-        total = 0.0
-        # From the middle outward, and no further than it matters: `func` may overflow out there.
-        middle = int(np.abs(cuts).argmin())
-        for side in (cuts[middle:], cuts[middle::-1]):
-            for step, (near, far) in enumerate(pairwise(side)):
-                part = quad(integrand, *sorted((near, far)), epsabs=1e-11 * abs(total), limit=200)[
-                    0
-                ]
-                total += part
-                if step >= 3 and abs(part) < 1e-10 * abs(total):
-                    break
-        return total
+            return expectation(func, quantile, *self._logit(np.array([lower, upper], float)))

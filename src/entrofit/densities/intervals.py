@@ -5,7 +5,7 @@ A band holds the middle rivals' probabilities at each value. Read across, it bou
 quantile; read upward, it bounds a probability; so the two kinds of interval always agree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -61,57 +61,68 @@ class Alternatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Band:
-    """The lowest and highest credible logit of the cdf at each cut, of shape (2, cuts)."""
+    """The lowest and highest credible `logits` of the cdf, where the fit's own are `fitted`."""
 
     density: Density
+    fitted: Array
     logits: Array
 
     @classmethod
     def around(cls, density: Density, fits: Alternatives, tail: float) -> Self:
         """Leave the share `tail` of the rivals on each side."""
         counts, atom_counts = _observed_counts(density)
-        masses = _rivals(fits, counts)
-        # The atoms' odds against the continuous part are normal in their logarithm.
-        spread = np.sqrt(1 / np.maximum(atom_counts, 1) + 1 / counts.sum())
-        odds = atom_counts / counts.sum() * np.exp(spread * _normals(2))
-        below = odds[:, :1] + masses.cumsum(axis=1)[:, :-1]
-        above = odds[:, 1:] + masses[:, ::-1].cumsum(axis=1)[:, -2::-1]
-        ordered = np.sort((below / above).T, axis=1)
-        rank = round(tail * (ordered.shape[1] - 1))
-        return cls(density, np.log(ordered[:, [rank, -1 - rank]]).T)
+        masses = np.vstack([_MASSES, _rivals(fits, counts)])
+        if density.atoms:
+            masses = _with_atoms(density, masses, atom_counts, counts.sum())
+        odds = masses.cumsum(axis=1)[:, :-1] / masses[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        ordered, rank = np.sort(odds[1:].T, axis=1), round(tail * (_RIVALS - 1))
+        return cls(density, np.log(odds[0]), np.log(ordered[:, [rank, -1 - rank]]).T)
 
     def sf(self, x: Array) -> Array:
         """The lower and upper ends for `P(X > x)`."""
-        density, own = self.density, self.density.sf(x)
-        at = density.tabulation.logit(density.axis.coordinate(x))
-        upper, lower = (1 / (1 + np.exp(np.interp(at, _CUTS, edge))) for edge in self.logits)
-        ends = np.array([np.minimum(lower, own), np.maximum(upper, own)])
-        lowest, highest = density.support()
-        return np.where((x >= highest) | ((x <= lowest) & (own == 1)), own, ends)
+        own = self.density.sf(x)
+        at = np.log(self.density.cdf(x) / own)
+        upper, lower = (1 / (1 + np.exp(np.interp(at, self.fitted, edge))) for edge in self.logits)
+        lowest, highest = self.density.support()
+        certain = (x >= highest) | ((x <= lowest) & (own == 1))
+        return np.where(certain, own, [np.minimum(lower, own), np.maximum(upper, own)])
 
     def quantile(self, q: Array) -> Array:
         """The lower and upper ends for the `q` quantile."""
         density, own, logit = self.density, self.density.ppf(q), np.log(q / (1 - q))
-        at = np.concatenate(
-            [np.interp(logit, edge, _CUTS, -np.inf, np.inf) for edge in self.logits]
+        at = np.array(
+            [np.interp(logit, edge, self.fitted, -np.inf, np.inf) for edge in self.logits]
         )
-        x = density.axis.value(density.tabulation.logit.solve(at))
-        x[at == -np.inf], x[at == np.inf] = density.support()
-        upper, lower = x.reshape(2, -1)
+        tails = 1 / (1 + np.exp(np.abs(at)))
+        upper, lower = np.where(at < 0, density.ppf(tails), density.isf(tails))
         return np.array([np.minimum(lower, own), np.maximum(upper, own)])
 
 
+def _with_atoms(density: Density, masses: Array, atom_counts: Array, count: float) -> Array:
+    """Give each atom a cell. Its odds against the continuous part are normal in their logarithm."""
+    noise = np.vstack([np.zeros(atom_counts.size + 1), _normals(atom_counts.size + 1)[::-1]])
+    sizes = np.append(atom_counts, count)
+    sizes = sizes * np.exp(noise / np.sqrt(sizes))
+    part = density.continuous()
+    at = [at for at, _ in density.atoms]
+    logits = np.clip(np.log(part.cdf(at) / part.sf(at)), MIDDLES[0], MIDDLES[-1])
+    # An atom cuts the cell that it falls in, whose mass is shared out by width.
+    cuts = np.sort(np.concatenate([_CUTS, logits, MIDDLES[[0, -1]] * 1.01]))
+    cells = _CUTS.searchsorted((cuts[:-1] + cuts[1:]) / 2)
+    widths = np.diff(cuts)
+    shared = masses[:, cells] * (widths / np.bincount(cells, widths)[cells]) * sizes[:, -1:]
+    return np.asarray(np.insert(shared, cuts.searchsorted(logits), sizes[:, :-1], axis=1))
+
+
 def _observed_counts(density: Density) -> tuple[Array, Array]:
-    """The sample's weight in each cell, smoothed between its values; and on the two ends."""
+    """The sample's weight in each cell, smoothed between its values; and on each atom."""
     assert density.sample is not None
-    values, weights = density.sample.values, density.sample.weights
-    on_ends = values == np.array(density.support())[:, None]
-    inside = ~on_ends.any(axis=0)
-    ranks = weights[inside].cumsum() - weights[inside] / 2
-    from_top = weights[inside][::-1].cumsum()[::-1] - weights[inside] / 2
-    fitted = density.tabulation.logit(density.axis.coordinate(values[inside]))
+    on_atom = np.isin(density.sample.values, [at for at, _ in density.atoms])
+    values, weights = density.sample.values[~on_atom], density.sample.weights[~on_atom]
+    ranks, from_top = weights.cumsum() - weights / 2, weights[::-1].cumsum()[::-1] - weights / 2
+    fitted = density.tabulation.logit(density.axis.coordinate(values))
     observed = _CUTS + np.interp(_CUTS, fitted, np.log(ranks / from_top) - fitted)
-    return weights[inside].sum() * _cell_masses(observed), on_ends @ weights
+    return weights.sum() * _cell_masses(observed), density.sample.weights[on_atom]
 
 
 @cache
@@ -131,10 +142,11 @@ def _settled(fits: Alternatives, counts: Array, count: float) -> tuple[Array, Ar
     logs = np.log(_MASSES) + fits.log_ratios
     features = np.clip(fits.features, -_LARGEST, _LARGEST)
     features = features - features @ _normalized(logs)[0][..., None]
-    targets = features @ counts / counts.sum() * fits.pulled
-    start = np.zeros(targets.shape)
-    dual = NodeDual(features, logs, targets, (start + fits.precisions + 1e-9) / count)
-    point = minimize(dual, start, tolerance=0.1 / np.sqrt(count), max_steps=12).point
+    start = np.zeros(features.shape[:2])
+    dual = NodeDual(features, logs, start, (start + fits.precisions + 1e-9) / count)
+    pulled = features * np.reshape(fits.pulled, (-1, 1))
+    pull = replace(dual, features=pulled, targets=pulled @ counts / counts.sum())
+    point = minimize(pull, start, tolerance=0.1 / np.sqrt(count), max_steps=12).point
     logs = logs - (point.multipliers[:, None] @ features)[:, 0] - point.log_norm[:, None]
     means, information = dual.moments(point)
     diagonal = np.einsum("...ii->...i", information)

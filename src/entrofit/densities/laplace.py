@@ -22,6 +22,7 @@ from entrofit.densities.matching.transform import TransformCurve, decay_constrai
 
 # A density this narrow beside its mean keeps coming back to life in the tails of a ladder's fit.
 _NARROW = 0.12
+_MOST_MISFIT = 0.005
 
 
 def from_laplace(
@@ -88,12 +89,21 @@ def _fit_function(curve: TransformCurve) -> Density:
             searched = grow(objective, gradient_search, None)
             if not fits or searched.fits[-1].entropy < fits[-1].entropy:
                 found = searched
-    if not found.gap < USELESS:
+    if not (found.gap < USELESS and _follows(density := found.density(), curve)):
         raise ConvergenceError(
             "No density was found with this transform. Check that the function returns "
-            "E[exp(-s X)], and that X has no atom other than at 0."
+            "E[exp(-s X)], that X has no atom other than at 0, and that it spans under 30 decades."
         )
-    return found.density()
+    return density
+
+
+def _follows(density: Density, curve: TransformCurve) -> bool:
+    """Whether the fit has the transform everywhere, and not only at the points that it matched."""
+    points = np.geomspace(curve.reach(0.0), curve.reach(np.inf), 25)
+    t, log_weights = density.tabulation.quadrature()
+    live = log_weights > -20
+    own = np.exp(log_weights[live] - points[:, None] * density.axis.value(t[live])).sum(axis=1)
+    return not (np.abs(own - [curve(point) for point in points.tolist()]) > _MOST_MISFIT).any()
 
 
 def _fit_table(table: Values, atom: float) -> Density:

@@ -6,7 +6,7 @@ more runs land in the tails. Each run's weight takes that widening back out.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from entrofit.densities.averaging.fit import fit_average
 from entrofit.densities.evidence import ModelRuns
 from entrofit.densities.observations import Observations
 
-_LEAST_RUNS, _MOST_RUNS, _MOST_INPUTS = 16, 2**20, 1000
+_LEAST_RUNS, _MOST_INPUTS, _MOST_CELLS = 16, 1000, 50_000_000
 _WIDENING = 0.6  # the extra variance of a normal score, times the root of the inputs' number
 # What a run is worth in independent draws. The fit trusts it less than the intervals do, since
 # a surer fit picks one family and extrapolates worse.
@@ -49,7 +49,7 @@ def from_model(
     *,
     n_runs: int = 512,
     support: tuple[float, float] | None = None,
-    random_state: int | np.random.Generator | None = 0,
+    random_state: int = 0,
     progress: bool = False,
 ) -> Density:
     """Fit the distribution of `model(*x)`, running the model `n_runs` times.
@@ -65,7 +65,7 @@ def from_model(
     support : (lower, upper), optional
         The values that the output can take. By default `(0, inf)` if no run is negative, so
         give `(-inf, inf)` for a safety margin, whose failures lie below 0.
-    random_state : int or Generator
+    random_state : int
         Scrambles the design.
     progress : bool
         Show a progress bar on standard error.
@@ -90,46 +90,30 @@ def from_model(
         raise ValueError("model must be a function of one float per input.")
     if support is not None:
         checked_support(support)
-    design = model_design(inputs, n_runs=n_runs, random_state=random_state)
-    outputs = np.full(len(design), np.nan)
+    design = _Design.of(inputs, n_runs, random_state)
+    outputs = np.full(n_runs, np.nan)
     try:
-        _run(model, design, outputs, progress)
+        _run(model, design.points, outputs, progress)
         try:
-            return from_runs(inputs, design, outputs, support=support)
+            return design.fit(outputs, support)
         except (ValueError, ConvergenceError) as error:
             raise ModelRunError(f"The runs finished, but their fit failed: {error}") from error
     except (ModelRunError, KeyboardInterrupt) as error:
-        vars(error).update(design=design, outputs=outputs)
+        vars(error).update(design=design.points, outputs=outputs)
         error.add_note(
             f"The {np.isfinite(outputs).sum()} finished runs are in this error's .design and "
-            ".outputs. Once they are complete, fit them with from_runs(inputs, design, outputs)."
+            ".outputs. Once they are complete, fit them with from_runs."
         )
         raise
 
 
-def model_design(
-    inputs: Sequence[Any], *, n_runs: int = 512, random_state: int | np.random.Generator | None = 0
-) -> Array:
+def model_design(inputs: Sequence[Any], *, n_runs: int = 512, random_state: int = 0) -> Array:
     """The points at which `from_model` would run a model, of shape (n_runs, inputs).
 
     They reach further into the tails than a plain sample of the inputs would, so fit their
     outputs with `from_runs`, never with `from_sample`.
     """
-    widths = _score_widths(inputs)
-    n_runs = whole_number(n_runs, "n_runs", _LEAST_RUNS, _MOST_RUNS)
-    sobol = qmc.Sobol(len(inputs), rng=random_state).random_base2((n_runs - 1).bit_length())
-    scores = widths * special.ndtri(sobol[:n_runs] + 2.0**-31)
-    tails = special.ndtr(-np.abs(scores))
-    design = np.column_stack(
-        [
-            np.where(score < 0, law.ppf(tail), law.isf(tail))
-            for law, score, tail in zip(inputs, scores.T, tails.T, strict=True)
-        ]
-    )
-    if not np.isfinite(design).all():
-        place = np.flatnonzero(~np.isfinite(design).all(axis=0))[0]
-        raise ValueError(f"Input {place} has quantiles that are not finite. Check its parameters.")
-    return design
+    return _Design.of(inputs, n_runs, random_state).points
 
 
 def from_runs(
@@ -138,10 +122,13 @@ def from_runs(
     outputs: ArrayLike,
     *,
     support: tuple[float, float] | None = None,
+    random_state: int = 0,
 ) -> Density:
     """Fit the outputs of runs made elsewhere, at the rows of a `model_design`.
 
-    The rows may come in any order. The result is the one that `from_model` gives.
+    `inputs` and `random_state` must be those of the design. Its rows may be rounded, but all must
+    be there, in order: the runs that fail are often the extreme ones, which decide the tail.
+    The result is the one that `from_model` gives.
 
     Examples
     --------
@@ -154,24 +141,57 @@ def from_runs(
     (15.0, 5)
     """
     outputs = finite_vector(outputs, "outputs")
-    design = np.asarray(design, float)
-    widths = _score_widths(inputs)
-    if design.shape != (outputs.size, len(inputs)) or not np.isfinite(design).all():
+    given = np.asarray(design, float)
+    expected = _Design.of(inputs, outputs.size, random_state)
+    if given.shape != expected.points.shape:
         raise ValueError(
-            f"design must hold finite numbers, with a row for each of the {outputs.size} outputs "
-            f"and a column for each of the {len(inputs)} inputs. Its shape is {design.shape}."
+            f"design must have a row for each of the {outputs.size} outputs and a column for each "
+            f"of the {len(inputs)} inputs, but its shape is {given.shape}."
         )
-    weights = _WORTH_IN_FIT * _run_weights(inputs, design, widths)
-    observed = Observations.of(outputs, weights, support, name="the output")
-    runs = ModelRuns.of(observed)
-    runs = replace(
-        runs, size=outputs.size, weights=runs.weights * _WORTH_IN_INTERVALS / _WORTH_IN_FIT
-    )
-    return replace(fit_average(observed), atoms=observed.atoms, sample=runs)
+    rounding = 0.01 * np.abs(expected.points - np.median(expected.points, axis=0)).mean(axis=0)
+    differs = ~np.isclose(given, expected.points, rtol=1e-3, atol=rounding).all(axis=1)
+    if differs.any():
+        raise ValueError(
+            f"Row {differs.argmax()} is not that of model_design(inputs, "
+            f"random_state={random_state}). Pass the design's own inputs and random_state, and "
+            "every row in order, to at least four digits. Repeat failed runs: do not drop them."
+        )
+    return expected.fit(outputs, support)
 
 
-def _score_widths(inputs: Sequence[Any]) -> Array:
-    """How much wider than 1 each input's normal score is drawn."""
+class _Design(NamedTuple):
+    points: Array
+    weights: Array
+    """The inputs' density over the design's at each point, with a mean of 1."""
+
+    @classmethod
+    def of(cls, inputs: Sequence[Any], n_runs: int, random_state: int) -> Self:
+        _check_inputs(inputs)
+        n_runs = whole_number(n_runs, "n_runs", _LEAST_RUNS, _MOST_CELLS // len(inputs))
+        sobol = qmc.Sobol(len(inputs), rng=whole_number(random_state, "random_state", 0))
+        normal = special.ndtri(sobol.random_base2((n_runs - 1).bit_length())[:n_runs] + 2.0**-31)
+        widening = _WIDENING / np.sqrt(len(inputs))
+        tails = special.ndtr(-np.sqrt(1 + widening) * np.abs(normal))
+        columns = [
+            np.where(score < 0, law.ppf(tail), law.isf(tail))
+            for law, score, tail in zip(inputs, normal.T, tails.T, strict=True)
+        ]
+        if not (finite := np.isfinite(columns).all(axis=1)).all():
+            raise ValueError(
+                f"Input {finite.argmin()} has no finite quantiles. Check its parameters."
+            )
+        weights = n_runs * special.softmax(-widening / 2 * np.square(normal).sum(axis=1))
+        return cls(np.column_stack(columns), weights)
+
+    def fit(self, outputs: Array, support: tuple[float, float] | None) -> Density:
+        observed = Observations.of(outputs, _WORTH_IN_FIT * self.weights, support, "the output")
+        runs = ModelRuns.of(observed)
+        weights = runs.weights * _WORTH_IN_INTERVALS / _WORTH_IN_FIT
+        runs = replace(runs, size=outputs.size, weights=weights)
+        return fit_average(observed).with_fields(atoms=observed.atoms, sample=runs)
+
+
+def _check_inputs(inputs: Sequence[Any]) -> None:
     if not isinstance(inputs, Sequence) or not 1 <= len(inputs) <= _MOST_INPUTS:
         raise ValueError(f"inputs must be a list of 1 to {_MOST_INPUTS} distributions.")
     for place, law in enumerate(inputs):
@@ -179,26 +199,6 @@ def _score_widths(inputs: Sequence[Any]) -> Array:
             raise ValueError(
                 f"Input {place} is {law!r}, not a frozen distribution such as stats.norm(10, 2)."
             )
-    # A discrete value does not tell its score, and so not its weight: it is drawn as it is.
-    discrete = [hasattr(law, "pmf") or bool(getattr(law, "atoms", ())) for law in inputs]
-    return np.where(discrete, 1.0, np.sqrt(1 + _WIDENING / np.sqrt(len(inputs))))
-
-
-def _run_weights(inputs: Sequence[Any], design: Array, widths: Array) -> Array:
-    """The inputs' density over the design's at each row, with a mean of 1."""
-    widened = np.flatnonzero(widths > 1).tolist()
-    if not widened:
-        return np.ones(len(design))
-    tails = [np.minimum(inputs[j].cdf(design[:, j]), inputs[j].sf(design[:, j])) for j in widened]
-    squares = np.square(special.ndtri(np.maximum(tails, 1e-15)))
-    variance = widths.max() ** 2
-    if abs(squares.mean() - variance) > max((variance - 1) / 2, 8 / np.sqrt(squares.size)):
-        raise ValueError(
-            "These rows are not a model_design of these inputs. "
-            "For the outputs of a plain random sample, use from_sample."
-        )
-    weights = special.softmax((1 / variance - 1) / 2 * squares.sum(axis=0))
-    return np.asarray(weights * weights.size)
 
 
 def _run(model: Callable[..., float], design: Array, outputs: Array, progress: bool) -> None:

@@ -11,12 +11,13 @@ from entrofit.core.arrays import Array, finite_vector
 from entrofit.core.axis import checked_support
 
 _LEAST_SIZE = 3
+_LEAST_PILE, _PILE_RATIO, _NEIGHBOURS = 12, 6, 4
 _LARGEST = 1e150  # beyond it, a variance overflows
 
 
 @dataclass(frozen=True)
 class Observations:
-    """Distinct rising `values` strictly inside `support`, and the atoms on its ends."""
+    """Distinct rising `values` strictly inside `support`, and its atoms."""
 
     values: Array
     weights: Array
@@ -40,16 +41,20 @@ class Observations:
                     values, counts = np.delete(values, at), np.delete(counts, at)
                 else:  # one value on an end was rounded to it
                     values[at] += (values[neighbour] - end) / 4
+        piles = _piles(counts)
+        if piles.size:
+            atoms += zip(values[piles].tolist(), (counts[piles] / size).tolist(), strict=True)
+            values, counts = np.delete(values, piles), np.delete(counts, piles)
         if values.size < 2:
             raise ValueError(
                 f"Apart from the ends of the support ({lower:g}, {upper:g}), {name} has fewer "
-                "than two different values, so it has no density. Use their frequencies instead."
+                "than two different values. A density needs a quantity that varies."
             )
-        return cls(values, counts, (lower, upper), tuple(atoms), size)
+        return cls(values, counts, (lower, upper), tuple(sorted(atoms)), size)
 
     @cached_property
     def count(self) -> float:
-        """The total weight inside the support."""
+        """The total weight of the `values`."""
         return float(self.weights.sum())
 
     def unrounded(self) -> Self:
@@ -90,6 +95,16 @@ def _distinct(values: Array, weights: ArrayLike | None) -> tuple[Array, Array]:
         return values, counts
     starts = np.flatnonzero(np.append(True, new))
     return values[starts], np.add.reduceat(counts, starts)
+
+
+def _piles(counts: Array) -> Array:
+    """Where a value is repeated far more than its neighbours are: a cap, say, and no rounding."""
+    if counts.size <= 2 * _NEIGHBOURS:
+        return np.empty(0, int)
+    many = np.flatnonzero(counts >= max(_LEAST_PILE, 0.01 * counts.sum()))
+    near = many[:, None] + np.delete(np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1), _NEIGHBOURS)
+    around = counts.take(near, mode="clip") * ((near >= 0) & (near < counts.size))
+    return np.asarray(many[counts[many] > _PILE_RATIO * around.max(axis=1)])
 
 
 def _support_of(values: Array, support: object, name: str) -> tuple[float, float]:

@@ -40,9 +40,7 @@ class Contest(NodeDual):
         return Step(direction, decrement, error)
 
     def solve(self, start: Array) -> Solution[NodePoint]:
-        # Beyond a million observations, standard errors fall below the grid's own accuracy.
-        tolerance = _TOLERANCE * max(1.0, self.count / 1e6) ** 0.5
-        return minimize(self, start, tolerance=tolerance, max_steps=40)
+        return minimize(self, start, tolerance=_TOLERANCE, max_steps=40)
 
 
 def weights_from(log_weights: Array, least: float) -> Array:

@@ -9,6 +9,7 @@ from entrofit.densities.averaging.grid import Grid
 from entrofit.densities.averaging.menu import Menu, menu_for
 from entrofit.densities.averaging.shape import (
     CONSTANT,
+    END,
     FIRST_CURVE,
     JACOBIAN,
     LINEAR,
@@ -85,15 +86,16 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
 
 
 def _terms(grid: Grid, menu: Menu, mean: Array, std: Array) -> Terms:
-    """Place the menu's curves on the sample, and the walls at its extremes."""
-    steepness = np.array([-1, 1]) / grid.edge_widths
-    stretch = np.exp(grid.axis.log_slope(grid.extremes)) / grid.axis.spread
+    """Place the menu's curves on the sample, and its ends and walls at the extremes."""
+    extremes = views(grid.axis, grid.extremes)
+    stretch = np.maximum(np.exp(grid.axis.log_slope(grid.extremes)) / grid.axis.spread, 1e-150)
+    gaps = np.array([[-1, 1], [-stretch[0], stretch[1]]]) * grid.edge_widths
     curves, view = menu.curves, menu.curves.view
-    placed = Terms(
-        curves.kind, view, mean[view] + std[view] * curves.centre, curves.slope / std[view]
-    )
-    walls = views(grid.axis, grid.extremes).ravel()
-    return placed.with_ramps(_WALL_VIEWS, walls, np.append(steepness, steepness / stretch))
+    is_end, side = curves.kind == END, (curves.centre > 0).astype(int)
+    origin = np.where(is_end, extremes[view, side], mean[view])
+    unit = np.where(is_end, np.abs(gaps[view, side]), std[view])
+    placed = Terms(curves.kind, view, origin + unit * curves.centre, curves.slope / unit)
+    return placed.with_ramps(_WALL_VIEWS, extremes.ravel(), 1 / gaps.ravel())
 
 
 def _start(contest: Contest, menu: Menu, standard: Array, shares: Array) -> Array:

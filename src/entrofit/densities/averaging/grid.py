@@ -15,6 +15,7 @@ from entrofit.densities.observations import Observations
 
 _NORMAL_DECILE_RANGE = 2.563
 _FAR_ENDS = 0.03  # at a lower rate the logarithm is a straight line, and tames no tail
+_MOST_COUNT = 1e7  # past it, the fits would follow the grid's own errors
 _FINEST = 1e-7
 _REACH = 12.0  # how far the grid runs past the data, in units of their spread
 _GRADED = np.cumsum(1.35 ** np.arange(120))
@@ -53,10 +54,10 @@ class Grid:
 
     @classmethod
     def around(cls, observed: Observations) -> Self:
-        sample, count = observed.unrounded(), observed.count
+        sample, count = observed.unrounded(), min(observed.count, _MOST_COUNT)
         ranks = sample.weights.cumsum()
         ranks -= sample.weights / 2
-        ranks /= count
+        ranks /= observed.count
         axis = _axis(sample, ranks)
         data = axis.coordinate(sample.values)
         anchors = int(np.clip(count**0.35, 3, 32))
@@ -68,7 +69,7 @@ class Grid:
         t = _fringed(inner, edges)
         gaps = np.diff(t)
         log_widths = np.log((np.append(gaps, 0) + np.append(0, gaps)) / 2)
-        shares = _bin(t, data, sample.weights) / count
+        shares = _bin(t, data, sample.weights) / observed.count
         return cls(
             axis,
             warp,

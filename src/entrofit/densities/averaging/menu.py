@@ -13,6 +13,7 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.densities.averaging.shape import (
     CONSTANT,
+    END,
     EXPONENTIAL,
     FIRST_CURVE,
     JACOBIAN,
@@ -26,7 +27,7 @@ from entrofit.densities.averaging.shape import (
 )
 
 # Prices in nats of log prior weight. An edge costs more than a term: it hugs the extreme value.
-_TERM, _EDGE, _CLASSICAL = 0.6, 0.8, -0.8
+_TERM, _EDGE, _END, _CLASSICAL = 0.6, 0.8, 0.3, -0.8
 _MOST_TERMS = 3
 LOWER, UPPER = 0, 1
 
@@ -62,6 +63,11 @@ def _knee(centre: float, rate: float = 1.6) -> Curve:
     return Curve(KNEE, LOG, centre, rate)
 
 
+def _end(side: int) -> Curve:
+    """A power law down to 0, a few gaps past the extreme value: Pearson's types I and III."""
+    return Curve(END, LINEAR, 3.5 * side, -1.2 * side)
+
+
 def _members(finite_ends: int) -> list[Member]:
     normal = ("Johnson SU", "lognormal", "logit-normal")[finite_ends]
     classical = ("Student", "gamma", "beta")[finite_ends]
@@ -82,6 +88,7 @@ def _members(finite_ends: int) -> list[Member]:
         Member("exponential tails", LINEAR, (_bend(LINEAR, 0, 0.5),)),
         Member("light tails", LOG, (_exponential(LOG, 1.5), _exponential(LOG, -1.5))),
         Member("exponential tails", LINEAR, (_bend(LINEAR, -1, 0.5), _bend(LINEAR, 1, 0.5))),
+        Member("Pearson, with ends", LINEAR, (_end(-1), _end(1)), extra_price=2 * _END),
         Member("hard edges", LOG, edges=both),
         Member("hard edges", LINEAR, edges=both),
         Member("hard edges", LINEAR, (_bend(LINEAR, 0, 1.5),), edges=both),
@@ -94,6 +101,7 @@ def _members(finite_ends: int) -> list[Member]:
             Member("power tails", LOG, (_knee(0.6 * side),)),
             Member("power tails", LOG, (_knee(1.5 * side, 1.4),)),
             Member("exponential tails", LINEAR, (_bend(LINEAR, 1.4 * side, 0.9),)),
+            Member("Pearson, with an end", LINEAR, (_end(side),), extra_price=_END),
             Member(name, LOG, edges=(edge,)),
             Member(name, LINEAR, edges=(edge,)),
         ]

@@ -15,7 +15,6 @@ from entrofit.densities.averaging.shape import Ripples, RippleTerms
 
 _COSINES = 6.5  # times the fifth root of the sample's size
 _FEWEST = 12  # above it, more cosines than distinct values would only trace the rounding
-_MOST_COUNT = 1e7  # past it, ripples would follow the grid's own errors
 # Each fit's size, from just above the noise (0) to `_STRONG` (1), and its share of free cosines.
 _SIZES = np.array([0, 0.5, 1, 0, 0.5, 1])[:, None]
 _BANDS = np.array([0.2, 0.2, 0.2, 0.7, 0.7, 0.7])[:, None]
@@ -31,7 +30,7 @@ _NONE = 1e12  # the precision that holds a coefficient at 0
 
 def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     """Correct the node probabilities `prior`; None if the sample gives no reason to."""
-    count = min(grid.count, _MOST_COUNT)
+    count = grid.count
     cosines = int(min(_COSINES * count**0.2, max(grid.distinct, _FEWEST)))
     basis = RippleTerms(grid.warp, grid.warped_range, cosines, _steps(grid, count))
     terms, precisions = basis(grid.t), _precisions(basis, count)

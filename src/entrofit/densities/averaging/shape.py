@@ -14,8 +14,9 @@ _STEEP = 3.0
 LOG, LINEAR = 0, 1
 """The two views of a value: the axis's `t`, and its plain offset."""
 
-EXPONENTIAL, KNEE, RAMP = 0, 1, 2
-"""The kinds of curve: `exp(d)`, `ln(1 + exp(d))`, and a hyperbola from 0 to `d`."""
+EXPONENTIAL, KNEE, END, RAMP = range(4)
+"""The kinds of curve: `exp(d)`, `ln(1 + exp(d))`, minus the logarithm of that, and a hyperbola
+that runs from 0 to `d`."""
 
 CONSTANT, LINE, SQUARE, JACOBIAN, FIRST_CURVE = 0, 1, 3, 5, 6
 """Rows of `Terms`. Lines and squares have one row for each view."""
@@ -55,13 +56,16 @@ class Terms:
         # In place: fresh arrays of this size cost more than the arithmetic.
         d = np.subtract(both[self.view], self.centre[:, None], out=rows[FIRST_CURVE:])
         d *= self.slope[:, None]
-        first_knee, first_ramp = self.kind.searchsorted([KNEE, RAMP])
+        first_knee, first_end, first_ramp = self.kind.searchsorted([KNEE, END, RAMP])
+        ends, depths = d[first_end:first_ramp], -d[first_end:first_ramp]
+        ends.clip(-30, 1e150, out=ends)
         exponents, knees = d[:first_ramp], d[first_knee:first_ramp]
         rises = np.maximum(knees - 40, 0)
         knees[:] = np.minimum(knees, 40)
         np.exp(exponents.clip(-200, 200, out=exponents), out=exponents)
         np.add(np.log1p(knees, out=knees), rises, out=knees)
-        _ramp_in_place(d[first_ramp:])
+        ends[:] = np.maximum(depths - 30, 0) - np.log(ends)
+        _ramp_in_place(d[first_ramp:].clip(-1e150, 1e150, out=d[first_ramp:]))
         return rows
 
     def only(self, kept: Array) -> "Terms":

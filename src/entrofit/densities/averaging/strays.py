@@ -45,8 +45,9 @@ def _beyond_reach(probabilities: Array, count: float) -> Array:
 def _normal_law(grid: Grid, shares: Array, terms: int) -> tuple[Array, Array]:
     """The coefficients of a normal law in `t` about `shares`, and its node probabilities."""
     mean = np.average(grid.t, weights=shares)
-    # A lone value is known to a factor of about e, or to a third of its distance if that is less.
-    least = min(abs(mean) / 3, 1 / (grid.axis.rate or 1.0))
+    # A lone value is known to a factor of 1.6, or to a third of its distance if that is less.
+    least = min(abs(mean) / 3, 0.5 / (grid.axis.rate or 1.0)) / max(grid.count * shares.sum(), 1)
+    least = max(least, np.exp(np.average(grid.log_widths, weights=shares)) / 2)
     variance = np.average(np.square(grid.t - mean), weights=shares) + least**2
     masses = np.exp(grid.log_widths - np.square(grid.t - mean) / (2 * variance))
     row = np.zeros(terms)
