@@ -201,7 +201,10 @@ class Regression:
             coef = self.coef.closed(np.maximum(3 * spread, 2 * distance))
         if self.noise.needs_bounds:
             reach = noise_laws.covering_bound(pilot, tight=self.noise.prior == "uniform")
-            noise = self.noise.closed(max(reach, self._least_noise() ** 0.5))
+            # A bound must also clear the rounding of terms that cancel.
+            cancelled = np.maximum(self.design.max(axis=0), -self.design.min(axis=0))
+            rounding = _RESOLUTION * float(cancelled @ np.abs(pilot.coef.mean))
+            noise = self.noise.closed(max(reach, rounding, self._least_noise() ** 0.5))
         return replace(self, coef=coef, noise=noise).fit()
 
 
