@@ -21,7 +21,8 @@ def duration(seconds):
 def line(row):
     memory = "" if row.peak_bytes is None else f"{row.peak_bytes / 1e6:.2g} MB"
     ratio = f"{row.seconds / row.peer_seconds:.2g}"
-    return f"| {row.path} | {row.peer} | {duration(row.seconds)} | {ratio} | {memory} | {row.quality} |"
+    cells = row.path, row.peer, duration(row.seconds), ratio, memory, row.quality
+    return f"| {' | '.join(cells)} |"
 
 
 def main(areas):

@@ -20,8 +20,8 @@ from pathlib import Path
 import numpy as np
 
 import entrofit as ef
-from entrofit.cli.grid import Source
-from entrofit.cli.sheet import read_sheet
+from entrofit.cli.reading.grid import Source
+from entrofit.cli.reading.sheet import read_sheet
 
 MOST_BYTES, MOST_SECONDS = 3 * 2**30, 10
 FIXTURES = Path(__file__).parent / "fixtures" / "version-1"

@@ -11,7 +11,7 @@ _HOMES = {
     "Density": "core.density",
     "Discrete": "regression.priors",
     "EntropyRegressor": "regression.linear",
-    "Envelope": "regression.volterra",
+    "Envelope": "regression.volterra.estimator",
     "InfeasibleError": "core.errors",
     "ModelRunError": "densities.model",
     "NoMaximumError": "core.errors",
@@ -19,7 +19,7 @@ _HOMES = {
     "PowerRegressor": "regression.power",
     "QuasiMomentRegressor": "regression.quasi_moments",
     "Summary": "core.summary",
-    "VolterraRegressor": "regression.volterra",
+    "VolterraRegressor": "regression.volterra.estimator",
     "fit_groups": "groups",
     "from_laplace": "densities.laplace",
     "from_model": "densities.model",
@@ -29,7 +29,7 @@ _HOMES = {
     "load": "storage",
     "model_design": "densities.model",
     "save": "storage",
-    "volterra_terms": "regression.volterra",
+    "volterra_terms": "regression.volterra.estimator",
 }
 __all__ = list(_HOMES)
 
@@ -52,9 +52,9 @@ if TYPE_CHECKING:
     from entrofit.regression.power import PowerRegressor as PowerRegressor
     from entrofit.regression.priors import Discrete as Discrete
     from entrofit.regression.quasi_moments import QuasiMomentRegressor as QuasiMomentRegressor
-    from entrofit.regression.volterra import Envelope as Envelope
-    from entrofit.regression.volterra import VolterraRegressor as VolterraRegressor
-    from entrofit.regression.volterra import volterra_terms as volterra_terms
+    from entrofit.regression.volterra.estimator import Envelope as Envelope
+    from entrofit.regression.volterra.estimator import VolterraRegressor as VolterraRegressor
+    from entrofit.regression.volterra.estimator import volterra_terms as volterra_terms
     from entrofit.storage import load as load
     from entrofit.storage import save as save
 else:

@@ -200,6 +200,7 @@ def predict(**options: Any) -> None:
     A model gives `prediction`, `lower` and `upper`; a density gives `pdf`, `cdf` and `sf`.
     Columns are matched by name.
     """
-    from entrofit.cli import grid, prediction, run
+    from entrofit.cli import prediction, run
+    from entrofit.cli.reading import grid
 
     run.build(prediction.Prediction, options).write(run.build(grid.Source, options))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 import entrofit as ef
-from entrofit.cli.rows import Rows
-from entrofit.cli.sheet import Sheet
+from entrofit.cli.reading.rows import Rows
+from entrofit.cli.reading.sheet import Sheet
 from entrofit.cli.task import Estimate, Result, Task
 from entrofit.cli.text import counted, figure, listed, percent, quoted
 from entrofit.core.arrays import Array

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 import entrofit as ef
-from entrofit.cli.header import name_key
-from entrofit.cli.rows import TIME_SERIES, Rows
-from entrofit.cli.sheet import Sheet
+from entrofit.cli.reading.header import name_key
+from entrofit.cli.reading.rows import TIME_SERIES, Rows
+from entrofit.cli.reading.sheet import Sheet
 from entrofit.cli.task import Estimate, Result, Task
 from entrofit.cli.text import counted, figure, listed, percent, quoted
 from entrofit.core.arrays import Array

@@ -10,10 +10,10 @@ import numpy as np
 import entrofit as ef
 from entrofit import storage
 from entrofit.cli.densities import only_column
-from entrofit.cli.grid import Source
 from entrofit.cli.output import write_csv
-from entrofit.cli.rows import TIME_SERIES, Rows, places_by_key
-from entrofit.cli.sheet import Sheet, read_sheet
+from entrofit.cli.reading.grid import Source
+from entrofit.cli.reading.rows import TIME_SERIES, Rows, places_by_key
+from entrofit.cli.reading.sheet import Sheet, read_sheet
 from entrofit.cli.text import counted, inert, listed, quoted, tell, with_missing_values
 from entrofit.core.arrays import Array
 

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 import entrofit as ef
-from entrofit.cli.grid import Source
 from entrofit.cli.outcomes import ManyFits, OneFit, Outcome
 from entrofit.cli.output import Destinations
-from entrofit.cli.rows import Rows, places_by_key
-from entrofit.cli.sheet import Sheet, read_sheet
+from entrofit.cli.reading.grid import Source
+from entrofit.cli.reading.rows import Rows, places_by_key
+from entrofit.cli.reading.sheet import Sheet, read_sheet
 from entrofit.cli.task import Result, Task
 from entrofit.cli.text import listed, quoted, tell, with_missing_values
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from entrofit.cli.rows import Rows
-from entrofit.cli.sheet import Sheet
+from entrofit.cli.reading.rows import Rows
+from entrofit.cli.reading.sheet import Sheet
 from entrofit.cli.text import figure
 from entrofit.core.arrays import Array
 from entrofit.core.summary import Summary

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from entrofit.core.arrays import Array
-from entrofit.regression.curves import Curve, parameter_names
+from entrofit.regression.curves.models import Curve, parameter_names
 from entrofit.regression.input_noise import NoisyInputModel
 
 _MOST_REDRAWS = 200

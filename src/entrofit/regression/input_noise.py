@@ -12,12 +12,12 @@ from entrofit.core.laws import Law, Normal
 from entrofit.core.summary import Summary
 from entrofit.regression.automatic import Regression
 from entrofit.regression.base import RandomizedModel
-from entrofit.regression.curve_fits import Chosen, fit_from
-from entrofit.regression.curves import Line
+from entrofit.regression.curves.fits import Chosen, fit_from
+from entrofit.regression.curves.models import Line
+from entrofit.regression.curves.tangent import Curved
 from entrofit.regression.fit import Fit
 from entrofit.regression.marginals import Densities, Marginals, Quantities
 from entrofit.regression.priors import Knowledge, parse_bounds
-from entrofit.regression.tangent import Curved
 
 _MOST_DISCOUNT = 0.7  # of the curvature in any direction: past it, the prior sets the interval
 _MOST_DISCOUNTED = 300  # columns

@@ -12,16 +12,16 @@ from entrofit.core.arrays import Array, whole_number
 from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Tilted, Uniform
 from entrofit.core.summary import Summary
-from entrofit.regression.curve_fits import fit_curve
 from entrofit.regression.curve_model import CurveModel, defined
-from entrofit.regression.curves import Curve
+from entrofit.regression.curves.fits import fit_curve
+from entrofit.regression.curves.models import Curve
+from entrofit.regression.curves.tangent import Curved
 from entrofit.regression.fit import Fit
+from entrofit.regression.higher_moments.joint import MOST_ROWS, Joint
+from entrofit.regression.higher_moments.power_laws import OnePower, Powers, power_range
 from entrofit.regression.input_noise import input_knowledge
-from entrofit.regression.joint import MOST_ROWS, Joint
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.power_laws import OnePower, Powers, power_range
 from entrofit.regression.priors import Knowledge
-from entrofit.regression.tangent import Curved
 
 _MOST_ORDER, _MOST_PARAMETERS = 10, 100
 _ROOM = 3.0  # an automatic bound on `ξ**order` is this many times the largest misfit

@@ -15,11 +15,11 @@ from entrofit.regression.automatic import Regression
 from entrofit.regression.balance import Balance, Problem, solve
 from entrofit.regression.base import RandomizedModel
 from entrofit.regression.curvature import Covariance
-from entrofit.regression.curve_fits import Chosen
+from entrofit.regression.curves.fits import Chosen
 from entrofit.regression.fit import Fit
+from entrofit.regression.higher_moments.mixtures import check_mixtures
+from entrofit.regression.higher_moments.power_laws import PowerBlock, PowerMarginals, Powers
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.mixtures import check_mixtures
-from entrofit.regression.power_laws import PowerBlock, PowerMarginals, Powers
 from entrofit.regression.priors import Knowledge
 
 # Past this degree, floats cannot tell a coefficient's powers apart.

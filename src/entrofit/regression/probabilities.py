@@ -11,8 +11,8 @@ from entrofit.core.density import Density
 from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Normal, Parameters, Tilted
 from entrofit.regression.balance import Balance, Problem, solve
+from entrofit.regression.curves.tangent import Means, Tangent
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.tangent import Means, Tangent
 
 # A probability held at 1 has no variance. This little keeps Newton's step finite.
 _HELD_VARIANCE = 1e-10

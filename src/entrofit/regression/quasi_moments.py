@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from entrofit.core.arrays import Array
 from entrofit.regression.automatic import Regression
-from entrofit.regression.curve_fits import Chosen, CurveFit, fit_curve, fit_from
 from entrofit.regression.curve_model import CurveModel
-from entrofit.regression.curves import Curve, Line
+from entrofit.regression.curves.fits import Chosen, CurveFit, fit_curve, fit_from
+from entrofit.regression.curves.models import Curve, Line
+from entrofit.regression.curves.relinearize import settle_nearby
+from entrofit.regression.curves.tangent import Curved
 from entrofit.regression.input_noise import cell_bounds
 from entrofit.regression.noise_laws import covering_bound
 from entrofit.regression.priors import Knowledge, parse_bounds
 from entrofit.regression.probabilities import Boltzmann, FermiDirac, Probabilities, Solver
-from entrofit.regression.relinearize import settle_nearby
-from entrofit.regression.tangent import Curved
 
 _LAWS = {"fermi-dirac": FermiDirac, "interval": Boltzmann, "normalized": Boltzmann}
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from entrofit.core.arrays import Array
-from entrofit.regression.terms import Terms
+from entrofit.regression.volterra.terms import Terms
 
 _MOST_ROWS = 1_000  # with more terms than this too, the last rows alone shape the envelope
 _LEVELS = -12.0, 12.0  # ln of a degree's output over the noise: from shut off to exact

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from entrofit.core.arrays import Array
-from entrofit.regression.terms import Terms, lagged
+from entrofit.regression.volterra.terms import Terms, lagged
 
 UNSTABLE = (
     "{} unstable: the feedback makes a disturbance grow without end, so trust only a short "

@@ -11,12 +11,12 @@ from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Law, Normal, Uniform
 from entrofit.regression.automatic import Regression
 from entrofit.regression.curvature import Covariance, Curvature
-from entrofit.regression.curves import Curve
+from entrofit.regression.curves.models import Curve
+from entrofit.regression.curves.relinearize import Settled, approach, settle
+from entrofit.regression.curves.starts import Misfit, best_starts
+from entrofit.regression.curves.tangent import Curved, Means
 from entrofit.regression.fit import Fit
 from entrofit.regression.priors import Knowledge
-from entrofit.regression.relinearize import Settled, approach, settle
-from entrofit.regression.starts import Misfit, best_starts
-from entrofit.regression.tangent import Curved, Means
 
 _ROUNDS, _SETTLED = 8, 0.1  # the noise's width follows the fit until it changes by less than this
 # An open parameter's prior is this many times wider than the values that the data suggest.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from entrofit.core.arrays import Array
-from entrofit.regression.curves import Curve
+from entrofit.regression.curves.models import Curve
 
 _SCANNED = 1024  # points; half as many for one or two parameters
 _FINER = 16  # times more, for a model that is undefined at nearly all of them

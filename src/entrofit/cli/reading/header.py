@@ -6,8 +6,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from entrofit.cli.grid import Grid
-from entrofit.cli.numbers import is_number, is_word, mostly_numbers
+from entrofit.cli.reading.grid import Grid
+from entrofit.cli.reading.numbers import is_number, is_word, mostly_numbers
 
 # The header is looked for in this many rows at the top; in a very wide file, in fewer.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 300, 20, 10_000

@@ -6,8 +6,8 @@ from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError, InfeasibleError
 from entrofit.core.laws import Mixed, Uniform
 from entrofit.regression.balance import Problem, solve
+from entrofit.regression.curves.tangent import Curved, Means
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.tangent import Curved, Means
 
 _TOLERANCE = 1e-3  # in standard errors, and in nats
 _MOST_RESTARTS, _CALLS_EACH = 5, 300

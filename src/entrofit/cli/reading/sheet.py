@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from entrofit.cli.formats import grids
-from entrofit.cli.grid import MOST_CELLS, Grid, Source, check_size
-from entrofit.cli.header import find_header, name_key
-from entrofit.cli.numbers import (
+from entrofit.cli.reading.formats import grids
+from entrofit.cli.reading.grid import MOST_CELLS, Grid, Source, check_size
+from entrofit.cli.reading.header import find_header, name_key
+from entrofit.cli.reading.numbers import (
     MARK_NAMES,
     first_with_mark,
     is_number,
@@ -20,8 +20,8 @@ from entrofit.cli.numbers import (
     mostly_numbers,
     numbers,
 )
+from entrofit.cli.reading.totals import totals_row
 from entrofit.cli.text import counted, listed, quoted, rows_named
-from entrofit.cli.totals import totals_row
 from entrofit.core.arrays import Array
 
 _JUDGED_CELLS = 60  # spread over a column, enough to tell numbers from text

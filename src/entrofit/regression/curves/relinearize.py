@@ -8,9 +8,9 @@ import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.errors import ConvergenceError, InfeasibleError
-from entrofit.regression.rough import search_simplex
+from entrofit.regression.curves.rough import search_simplex
+from entrofit.regression.curves.tangent import Curved, Means, Tangent, solve_by_rows
 from entrofit.regression.systems import factorize
-from entrofit.regression.tangent import Curved, Means, Tangent, solve_by_rows
 
 _ROUNDING = 32 * np.finfo(float).eps
 # The length of the last step, in standard errors. Finite differences on a badly conditioned model

@@ -19,12 +19,12 @@ from entrofit.core.errors import ConvergenceError
 from entrofit.core.laws import Block, Tilted
 from entrofit.core.node_laws import normalized
 from entrofit.regression.balance import Balance, Problem, solve
-from entrofit.regression.cloud import Cloud
-from entrofit.regression.curves import Curve
+from entrofit.regression.curves.models import Curve
+from entrofit.regression.curves.starts import sobol
+from entrofit.regression.curves.tangent import Curved
 from entrofit.regression.fit import Fit
-from entrofit.regression.mixtures import check_mixtures
-from entrofit.regression.starts import sobol
-from entrofit.regression.tangent import Curved
+from entrofit.regression.higher_moments.cloud import Cloud
+from entrofit.regression.higher_moments.mixtures import check_mixtures
 
 MOST_ROWS = 500  # each Newton step takes nodes times rows squared
 _MOST_NOISY_COLUMNS, _INPUT_NODES, _MOST_AXIS_NODES = 6, 64, 12

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from entrofit.cli.grid import MOST_BYTES, MOST_CELLS, Grid, Source, check_size
-from entrofit.cli.numbers import is_number, is_word
+from entrofit.cli.reading.grid import MOST_BYTES, MOST_CELLS, Grid, Source, check_size
+from entrofit.cli.reading.numbers import is_number, is_word
 from entrofit.core.files import read_until_past
 
 _SNIFFED_ROWS = 200

@@ -13,13 +13,13 @@ from entrofit.core.summary import Summary
 from entrofit.regression.automatic import Regression
 from entrofit.regression.base import RandomizedModel
 from entrofit.regression.curvature import Covariance
-from entrofit.regression.envelope import Envelope, automatic_widths
 from entrofit.regression.feasibility import Polytope, renumbered
 from entrofit.regression.linear import with_intercept, with_ones
 from entrofit.regression.marginals import Marginals
 from entrofit.regression.priors import Knowledge, parse_bounds
-from entrofit.regression.simulation import UNSTABLE, System, autocorrelation, is_stable
-from entrofit.regression.terms import Terms, lagged
+from entrofit.regression.volterra.envelope import Envelope, automatic_widths
+from entrofit.regression.volterra.simulation import UNSTABLE, System, autocorrelation, is_stable
+from entrofit.regression.volterra.terms import Terms, lagged
 
 __all__ = ["Envelope", "Forecast", "VolterraRegressor", "volterra_terms"]
 

@@ -11,8 +11,8 @@ from entrofit.core.density import Density
 from entrofit.core.errors import ConvergenceError
 from entrofit.core.laws import Law, Normal
 from entrofit.regression.balance import Problem, solve
+from entrofit.regression.higher_moments.power_laws import PowerBlock, Powers
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.power_laws import PowerBlock, Powers
 
 _DEGREES = (6, 4, 2)  # of the moments that a marginal density matches: the first that can be met
 _REACH = 12.0  # standard deviations, beyond which a marginal density is cut

@@ -10,7 +10,7 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.laws import Law, Tilted, Uniform
 from entrofit.regression.balance import Balance, Problem, solve
-from entrofit.regression.curves import Model
+from entrofit.regression.curves.models import Model
 from entrofit.regression.feasibility import Polytope
 from entrofit.regression.fit import Fit
 from entrofit.regression.marginals import Marginals

@@ -1,0 +1,1 @@
+"""Laws that match more than their means: power models and the ensemble balance."""

@@ -1,0 +1,1 @@
+"""Dynamic models: Volterra series with feedback."""
