@@ -13,8 +13,9 @@ from entrofit.core.axis import Axis
 from entrofit.core.density import Density
 from entrofit.core.summary import Cell, Table
 from entrofit.densities.averaging.doubt import alternatives
-from entrofit.densities.intervals import MIDDLES, Alternatives, Band
+from entrofit.densities.intervals import Band
 from entrofit.densities.observations import Observations
+from entrofit.densities.rivals import MIDDLES, Alternatives
 
 _MOST_KEPT = 400
 _SPACING = np.linspace(1, -1, _MOST_KEPT)

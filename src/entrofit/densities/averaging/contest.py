@@ -8,6 +8,7 @@ from entrofit.core.arrays import Array
 from entrofit.core.newton import Solution, Step, minimize
 from entrofit.core.nodes import NodeDual, NodePoint
 
+# As shares of a signed multiplier: its longest step toward 0, and the step that shows it lost.
 _MOST_FALL, _GIVE_UP = 0.7, 2.0
 _TOLERANCE = 0.15  # standard errors, for the leader
 _HOPELESS = 12.0  # nats behind the leader, after a generous allowance for the steps to come

@@ -10,10 +10,12 @@ import numpy as np
 from entrofit.core.arrays import Array
 from entrofit.core.axis import Axis
 from entrofit.densities.averaging.shape import CONSTANT, Average, log_mixture
-from entrofit.densities.intervals import MIDDLES, Alternatives
+from entrofit.densities.rivals import MIDDLES, Alternatives
 
 _PLACES = np.linspace(-2.4, 2.4, 17)[:, None]
 _BUMPS = np.exp(-np.square((np.arcsinh(MIDDLES / 3) - _PLACES) / 0.3) / 2)
+# The size of a bump in `ln f` grows with the squared logit: faster beside a hard edge, and where
+# ripples show that no family fits.
 _SMALLEST, _LARGEST = 0.05, 3.0
 _GROWTH, _UNSURE_GROWTH = 0.012, 0.1
 _SHARPEN = 1.3  # takes back part of the tempering, which the bumps now stand for
@@ -28,8 +30,6 @@ def alternatives(average: Average, axis: Axis, t: Array) -> Alternatives:
     own = terms[average.fitted] * (average.fitted != CONSTANT)[..., None]
     own = (own - own[..., [MIDDLES.size // 2]]) * responsibility[:, None]
     ripples = average.ripples
-    # The size of a bump in `ln f` grows into the tails: faster beside a hard edge, and where
-    # ripples show that no family fits.
     unsure = average.has_edge | (ripples is not None)
     growth = np.where(unsure, _UNSURE_GROWTH, _GROWTH)[:, None]
     sizes = np.minimum(_SMALLEST + growth * np.square(3 * np.sinh(_PLACES.T)), _LARGEST)

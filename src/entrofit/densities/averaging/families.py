@@ -29,47 +29,16 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
     """Return the weighted members, and their average's probability on each node."""
     axis, nodes = grid.axis, grid.t.size
     menu = menu_for((axis.lower > -np.inf, axis.upper < np.inf))
-    both = views(axis, grid.t)
-    mean = both @ grid.shares
-    std = np.sqrt(np.square(both - mean[:, None]) @ grid.shares)
-    terms = _terms(grid, menu, mean, std)
-    probes = _PROBES * std[LOG]
+    standard, mean, std = _standardized(views(axis, grid.t), grid.shares)
+    terms, probes = _terms(grid, menu, mean, std), _PROBES * std[LOG]
     rows = terms(axis, np.concatenate([grid.t, grid.t[0] - probes, grid.t[-1] + probes]))
+    coefficients, log_likelihoods, probabilities = _fit(grid, menu, rows[:, :nodes], standard)
 
-    on_nodes = rows[:, :nodes]
-    centres = on_nodes @ grid.shares
-    centred = on_nodes - centres[:, None]
-    scales = np.sqrt(np.square(centred) @ grid.shares)
-    scales[CONSTANT] = np.inf
-    features = (centred / scales[:, None])[menu.fitted]
-    priors = menu.fixed @ on_nodes + on_nodes[JACOBIAN]
-    # A faint ridge keeps a fit to a few distinct values from running away.
-    ridge = (menu.fitted == CONSTANT) + 1e-4 / grid.count
-    contest = Contest(
-        features,
-        priors + grid.log_widths,
-        np.zeros(ridge.shape),
-        ridge,
-        grid.count,
-        priors @ grid.shares,
-        menu.signs != 0,
-    )
-    standard = (both - mean[:, None]) / std[:, None]
-    solution = contest.solve(_start(contest, menu, standard, grid.shares))
-
-    slopes = solution.position / scales[menu.fitted]
-    coefficients = menu.fixed.copy()
-    coefficients[np.arange(len(slopes))[:, None], menu.fitted] -= slopes
-    coefficients[:, CONSTANT] = (slopes * centres[menu.fitted]).sum(
-        axis=1
-    ) - solution.point.log_norm
-    usable = (solution.status == 0) & _falls_away(
-        coefficients @ rows + rows[JACOBIAN] + np.log(std[LOG]), nodes
-    )
-    if not usable.any():
+    proper = _falls_away(coefficients @ rows + rows[JACOBIAN] + np.log(std[LOG]), nodes)
+    scores = np.where(proper, _TEMPER * log_likelihoods + menu.log_prior, -np.inf)
+    if not scores.max() > -np.inf:
         raise ConvergenceError("No family fits this sample. Check it for values in other units.")
-    scores = _TEMPER * grid.count * (contest.offsets - solution.point.value) + menu.log_prior
-    weights = weights_from(np.where(usable, scores, -np.inf), _LEAST_WEIGHT)
+    weights = weights_from(scores, _LEAST_WEIGHT)
     kept = weights > 0
     used = np.asarray(menu.uses[kept].any(axis=0))
     average = Average(
@@ -82,7 +51,41 @@ def average_families(grid: Grid) -> tuple[Average, Array]:
         ripples=None,
         axis=axis,
     )
-    return average, average.weights @ solution.point.probabilities[kept]
+    return average, average.weights @ probabilities[kept]
+
+
+def _standardized(rows: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """Each row at a mean of 0 and a deviation of 1 in the sample; then its mean and deviation."""
+    mean = rows @ shares
+    centred = rows - mean[:, None]
+    std = np.sqrt(np.square(centred) @ shares)
+    return centred / std[:, None], mean, std
+
+
+def _fit(grid: Grid, menu: Menu, rows: Array, standard: Array) -> tuple[Array, Array, Array]:
+    """Each member's coefficients, log-likelihood (`-inf` if it failed) and node probabilities."""
+    scaled, centres, scales = _standardized(rows, grid.shares)
+    scaled[CONSTANT], scales[CONSTANT] = 0, np.inf
+    priors = menu.fixed @ rows + rows[JACOBIAN]
+    # A faint ridge keeps a fit to a few distinct values from running away.
+    ridge = (menu.fitted == CONSTANT) + 1e-4 / grid.count
+    contest = Contest(
+        features=scaled[menu.fitted],
+        log_weights=priors + grid.log_widths,
+        targets=np.zeros(ridge.shape),
+        variances=ridge,
+        count=grid.count,
+        offsets=priors @ grid.shares,
+        signed=menu.signs != 0,
+    )
+    solution = contest.solve(_start(contest, menu, standard, grid.shares))
+    point, slopes = solution.point, solution.position / scales[menu.fitted]
+    coefficients = menu.fixed.copy()
+    coefficients[np.arange(len(slopes))[:, None], menu.fitted] -= slopes
+    coefficients[:, CONSTANT] = (slopes * centres[menu.fitted]).sum(axis=1) - point.log_norm
+    log_likelihoods = grid.count * (contest.offsets - point.value)
+    log_likelihoods[solution.status != 0] = -np.inf
+    return coefficients, log_likelihoods, point.probabilities
 
 
 def _terms(grid: Grid, menu: Menu, mean: Array, std: Array) -> Terms:

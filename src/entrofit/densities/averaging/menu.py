@@ -27,7 +27,7 @@ from entrofit.densities.averaging.shape import (
 )
 
 # Prices in nats of log prior weight. An edge costs more than a term: it hugs the extreme value.
-_TERM, _EDGE, _END, _CLASSICAL = 0.6, 0.8, 0.3, -0.8
+_TERM, _EDGE, _END, _CLASSICAL = 0.6, 0.7, 0.3, -0.8
 _MOST_TERMS = 3
 LOWER, UPPER = 0, 1
 

@@ -9,21 +9,23 @@ from dataclasses import replace
 import numpy as np
 
 from entrofit.core.arrays import Array
+from entrofit.core.errors import ConvergenceError
 from entrofit.densities.averaging.contest import Contest, weights_from
 from entrofit.densities.averaging.grid import Grid
 from entrofit.densities.averaging.shape import Ripples, RippleTerms
 
 _COSINES = 6.5  # times the fifth root of the sample's size
 _FEWEST = 12  # above it, more cosines than distinct values would only trace the rounding
-# Each fit's size, from just above the noise (0) to `_STRONG` (1), and its share of free cosines.
+# Each fit's size, from `_FAINT` (0) to `_STRONG` (1), and its share of free cosines.
 _SIZES = np.array([0, 0.5, 1, 0, 0.5, 1])[:, None]
 _BANDS = np.array([0.2, 0.2, 0.2, 0.7, 0.7, 0.7])[:, None]
-_FAINT, _STRONG = 2.5, 2.5
+_FAINT = 2.5  # times the noise, `1 / √count`
+_STRONG = 2.5  # in `ln f`
 _RAMP = 4.0  # the size of the two ramps, beside that of a cosine
 _STEP = 0.5  # the size of a step in a tail
 _STEP_COUNTS = 10 * 3.0 ** np.arange(12)  # how many values lie beyond each step
 _PRICE = 0.5  # nats of log prior weight, against having no ripples
-_OCCAM = 0.8  # under 1, since the families have already spent the lowest cosines
+_OCCAM = 0.77  # under 1, since the families have already spent the lowest cosines
 _LEAST_WEIGHT = 0.05
 _NONE = 1e12  # the precision that holds a coefficient at 0
 
@@ -51,6 +53,8 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
         precisions[:, -2:][thickens] = _NONE
         contest = replace(contest, variances=precisions / count)
         solution = contest.solve(np.zeros(precisions.shape))
+    if solution.status.all():
+        raise ConvergenceError("No smooth density fits this sample. Split it into its groups.")
     covariances = contest.moments(solution.point)[1]
     evidence = _expected_evidence(contest, 0.0, covariances) - count * solution.point.value - _PRICE
     evidence[solution.status != 0] = -np.inf
@@ -59,7 +63,7 @@ def fit_ripples(grid: Grid, prior: Array) -> Ripples | None:
     coefficients[:, 0] = solution.position @ means - solution.point.log_norm
     kept = weights > 0
     return Ripples(
-        basis,
+        terms=basis,
         coefficients=np.vstack([coefficients, 0 * means])[kept],
         precisions=np.vstack([precisions, np.full(means.size, _NONE)])[kept],
         weights=weights[kept],
