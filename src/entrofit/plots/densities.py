@@ -37,6 +37,8 @@ def density_panels(
     if density.sample is not None:
         body = "The fitted density, over a histogram of the data."
         tail += " Beyond the last observation it is an extrapolation, and the band widens."
+    if density.atoms and density.shape is not None:
+        body += " A dotted line marks a value with a probability of its own, apart from the curve."
     panels = [Panel("Density", body, picture.body), Panel("Upper tail", tail, picture.tail)]
     if len(density.entropy_path or {}) > 1:
         caption = "Each moment lowers the entropy. Once it stops falling, more add nothing."
@@ -85,7 +87,8 @@ class _Picture:
         bars = 0.0 if self.density.sample is None else self._histogram(ax, lower, upper)
         ax.plot(x, height, color=FIT, linewidth=2, label="Fit")
         for at, mass in self.density.atoms:
-            ax.plot([], [], " ", label=f"{100 * mass:.3g}% at exactly {at:g}")
+            label = f"{100 * mass:.3g}% at exactly {at:,.12g}"
+            ax.axvline(at, ymax=0.5, color=ACCENT, linestyle=":", linewidth=2, label=label)
         # A density that is infinite at an end must not flatten the rest.
         top = min(height.max(), 2.5 * max(height[3:-3].max(), bars))
         ax.set(xlim=(lower, upper), ylim=(0, 1.12 * max(top, bars) or 1))

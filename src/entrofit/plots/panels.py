@@ -71,7 +71,7 @@ def plain(label: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def legend(ax: Axes, place: str = "best", columns: int = 1) -> None:
-    ax.legend(frameon=False, fontsize=9, loc=place, ncols=columns)  # type: ignore[call-overload]
+    ax.legend(edgecolor="none", fontsize=9, loc=place, ncols=columns)  # type: ignore[call-overload]
 
 
 def dots(ax: Axes, x: Any, y: Any) -> None:
@@ -90,5 +90,5 @@ def name_rows(ax: Axes, labels: Sequence[object]) -> None:
     ax.spines["left"].set_visible(False)
 
 
-def list_height(rows: int, per_row: float = 0.26) -> float:
-    return max(_HEIGHT, 1.1 + per_row * rows)
+def list_height(rows: int) -> float:
+    return max(_HEIGHT, 1.1 + 0.26 * rows)
