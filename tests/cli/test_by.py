@@ -63,6 +63,18 @@ def test_a_gap_in_one_series_spares_the_others(run):
     assert 'Row 80, column "power" has no value' in groups["B"]["error"]
 
 
+def test_an_empty_row_may_stand_between_series_but_not_inside_one(run):
+    header, *lines = Path("heater.csv").read_text().splitlines()
+    a, b = ([f"{rig},{line}" for line in lines[:30]] for rig in "AB")
+    Path("rigs.csv").write_text("\n".join([f"rig,{header}", *a, "", *b[:9], "", *b[9:]]))
+    command = "identify rigs.csv --input power --output temperature --memory 2 --by rig --json"
+    groups = run(f"{command} --save fits.json").json["groups"]
+    assert (groups["A"]["n"], groups["B"]["error"][:15]) == (30, "Row 42 is empty")
+    for row, cause in [(",", "Row 4 is empty"), (",3", 'Row 4, column "rig" has no value')]:
+        Path("plan.csv").write_text(f"rig,power\nA,1\nA,2\n{row}\nA,1\n")
+        assert cause in run("predict fits.json plan.csv").cause
+
+
 def test_no_group_fits(run):
     assert "No group could be fitted" in run("density nile.csv --by year").cause
 

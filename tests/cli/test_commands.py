@@ -112,7 +112,39 @@ def test_identify_finds_the_simulated_kernel(run):
     assert "20 clearest of 54 terms" in run(f"{HEATER} --memory 8").out
 
 
+@pytest.mark.parametrize("end", ["\n", "\n\n", "\r\r\n", "\n,,\n"])
+def test_an_empty_row_inside_a_series_may_be_a_lost_sample(run, end):
+    command, (header, *rows) = f"{HEATER} --memory 2 --json", Path("heater.csv").read_text().split()
+    clean = run(command).json
+    Path("heater.csv").write_text(end.join(["", header, "", *rows, ",,", ""]), newline="")
+    assert run(command).json == clean
+    Path("heater.csv").write_text(end.join([header, *rows[:8], ",,", *rows[9:]]), newline="")
+    assert ("Row 10 is empty" if end == "\n" else "Row 19 is empty") in run(command).cause
+
+
+def test_true_and_false_make_a_feature(run):
+    rows = [f"{x},{x % 3 == 0},{2 * x + 5 * (x % 3 == 0) + x % 2 / 100}" for x in range(20)]
+    Path("trial.csv").write_text("\n".join(["x,treated,y", *rows]))
+    printed = run("regress trial.csv --target y --save fit.json --json").json
+    assert printed["coefficients"] == pytest.approx({"x": 2, "treated": 5}, abs=0.02)
+    first = run("predict fit.json trial.csv").rows[0]
+    assert float(first["prediction"]) == pytest.approx(5, abs=0.02)
+    groups = run("regress trial.csv --target y --by treated --json").json["groups"]
+    assert list(groups["True"]["coefficients"]) == ["x"]
+
+
+def test_a_pile_of_equal_values_is_in_every_output(run):
+    claims = np.minimum(np.random.default_rng(0).lognormal(7, 1, 200), 2500)
+    np.savetxt("claims.csv", claims)
+    atoms = run("density claims.csv --json --report page.html").json["atoms"]
+    assert atoms == {"2500": pytest.approx(np.mean(claims == 2500), abs=0.01)}
+    assert "exactly 2500" in Path("page.html").read_text(encoding="utf-8")
+    assert re.search("90% quantile +2,500 +2,500 to 2,500", run("density claims.csv").out)
+
+
 FILES = {
+    "lone.csv": "x,y\n1,2\n",
+    "short.csv": "flow\n1\n2\n",
     "gap.csv": "u,y\n1,2\n2,\n3,4\n",
     "flat.csv": "x\n1\n1\n1\n1\n",
     "twice.csv": "order,value\n1,0.5\n1,0.4\n",
@@ -128,6 +160,10 @@ FILES = {
         ("density absent.csv", "absent.csv: No such file"),
         ("density nile.csv", 'Name one with --column: "year", "volume"'),
         ("density flat.csv", 'All values of "x"'),
+        ("regress lone.csv --target y", "Give more rows"),
+        ("density short.csv", 'but "flow" has 2'),
+        (f"{LONGLEY} --noise -1", "not in the range"),
+        (f"{LONGLEY} --level nan", "finite numbers"),
         (f"{NILE} --quantile 99", "--quantile"),
         (f"{NILE} --exceed nan", "finite numbers"),
         (f"{NILE} --support 5 1", "must lie below"),

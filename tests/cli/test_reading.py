@@ -177,6 +177,11 @@ REFUSED = [
     ("k,x\na,1\nb,2\nMean,1.5\nSource: survey,", 'Row 4, column "x": .* total'),
     ("k,x\na,1\nb,2\nTotal for 2024,9", 'Row 4, column "x": .* total'),
     ('x,y,z\n1,a,2\n2,"b,3\n3,c\n4,d', "Row 3, column 2: a quote"),
+    ("k,x\na,1\nb,2\nc,9\nd,\nMean:,4\nSD,4.4", 'Row 6, column "x": .* total'),
+    ("k,x\na,1\nb,2\nc,9\nStd. dev.,4.4", 'Row 5, column "x": .* total'),
+    ("k,x\na,1\nb,2\nc,9\nMaximum,9", 'Row 5, column "x": .* total'),
+    ("hour flow\n1 200\n2 300", "spaces between its columns"),
+    ("x\n1\nFALSE\n3", 'Row 3, column "x": "FALSE" is not a number'),
     (CLEAN.encode("utf-16-le"), "--encoding"),
     (workbook(data=[["x"], [1], ["#DIV/0!"], [2]]), 'Row 3, column "x": "#DIV/0!"'),
     (workbook(data=[["x"], [1]])[:-40], "Cannot read the workbook"),
@@ -193,6 +198,49 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, cause):
 
 def test_a_category_called_total_is_data(read):
     assert len(read("form,x\ndissolved,1\ntotal,4\ndissolved,2\ntotal,3.5")) == 4
+
+
+def test_a_rating_called_average_and_a_state_called_sd_are_data(read):
+    assert len(read("k,x\nAwful,1\nBad,2\nPoor,4\nAverage,9\nGood,3\nSD,5")) == 6
+
+
+def test_spaces_may_set_off_thousands(read):
+    assert_array_equal(read("peak flow\n1 200\n300"), [[1200], [300]])
+    assert_array_equal(read("peak flow\n1 200\n2 300", decimal=","), [[1200], [2300]])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,on\n1,True\n2,\n5,False",
+        "x;on\n1;WAHR\n2;#N/A\n5; falsch ",
+        workbook(data=[["x", "on"], [1, True], [2, None], [5, False]]),
+    ],
+    ids=["pandas", "German", "workbook"],
+)
+def test_true_and_false_are_1_and_0(read, content):
+    assert_array_equal(read(content, "on")[:, 0], [1, np.nan, 0])
+
+
+def test_a_column_of_flags_holds_nothing_else(read):
+    with pytest.raises(ValueError, match=r'Row 4, .* "Ture" is neither true nor false'):
+        read("on\nTrue\nFalse\nTure", "on")
+    with pytest.raises(ValueError, match='"FALSE" is not a number'):
+        read("x\n1.5\nFALSE\nFALSE", "x")
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_long_column_with_a_few_odd_cells(read, mark):
+    values = np.arange(5000) + 0.25
+    cells = list(map(str, values))
+    cells[7], cells[2000], cells[4999], values[[7, 4999]] = "", "2 000.25", "null", np.nan
+    text = "k;x\n" + "\n".join(f"a;{cell}" for cell in cells)
+    assert_array_equal(read(text.replace(".", mark))[:, 0], values)
+
+
+def test_a_code_for_missing_values_is_pointed_out(read):
+    assert read("x\n1\n-9999\n3")[1] == -9999
+    assert 'Row 3, column "x": "-9999" is read as a number' in read.sheet.notes[-1]
 
 
 def test_missing_and_repeated_names(read):

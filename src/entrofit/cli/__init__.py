@@ -1,4 +1,4 @@
-"""The command line: `commands` parses, `sheet` reads, a `Task` fits, and `output` writes."""
+"""The command line: `commands` parses, `reading` reads, a `Task` fits, and `output` writes."""
 
 import io
 import sys

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when it runs, so that help is instant."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,16 @@ def _together(*decorators: Decorator) -> Decorator:
 def _option(name: str, metavar: str, meaning: str, **settings: Any) -> Decorator:
     """A repeated option reaches its command under a plural name."""
     target = [name[2:].replace("-", "_") + "s"] if settings.get("multiple") else []
+    settings.setdefault("callback", _finite)
     return click.option(name, *target, metavar=metavar, help=meaning, **settings)
+
+
+def _finite(context: click.Context, option: click.Parameter, value: Any) -> Any:
+    """click's ranges let NaN through. A pair of ends, which may be infinite, is no float."""
+    for one in value if option.multiple else [value]:
+        if isinstance(one, float) and not math.isfinite(one):
+            raise click.BadParameter("it takes finite numbers.")
+    return value
 
 
 def _mark(context: click.Context, option: click.Parameter, word: str | None) -> str | None:
@@ -66,7 +76,9 @@ _questions = _together(
         multiple=True,
     ),
 )
-_noise = _option("--noise", "C", "The noise lies within ±C. [chosen from the data]", type=float)
+_noise = _option(
+    "--noise", "C", "The noise lies within ±C. [chosen from the data]", type=click.FloatRange(0)
+)
 
 
 def _example(*lines: str, repeats: bool = True) -> str:
@@ -122,7 +134,9 @@ def moments(**options: Any) -> None:
 
 
 @program.command(epilog=_example("entrofit laplace examples/laplace.csv --atom 0.049787068368"))
-@_option("--atom", "P", "The probability of exactly 0. [0]", type=click.FloatRange(0, 1))
+@_option(
+    "--atom", "P", "The probability of exactly 0. [0]", type=click.FloatRange(0, 1, max_open=True)
+)
 @_questions
 @_fitting
 def laplace(**options: Any) -> None:

@@ -11,8 +11,7 @@ import entrofit as ef
 from entrofit.cli.reading.rows import Rows
 from entrofit.cli.reading.sheet import Sheet
 from entrofit.cli.task import Estimate, Result, Task
-from entrofit.cli.text import counted, figure, listed, percent, quoted
-from entrofit.core.arrays import Array
+from entrofit.cli.text import figure, percent, quoted
 from entrofit.core.summary import Summary, Table
 
 if TYPE_CHECKING:
@@ -28,10 +27,6 @@ class _DensityTask(Task):
     quantiles: tuple[float, ...] = ()
     exceeds: tuple[float, ...] = ()
     tail_means: tuple[float, ...] = ()
-
-    def __post_init__(self) -> None:
-        if not np.isfinite([*self.quantiles, *self.exceeds, *self.tail_means, self.level]).all():
-            raise ValueError("--quantile, --exceed, --tail-mean and --level need finite numbers.")
 
     @abstractmethod
     def density(self, rows: Rows) -> ef.Density: ...
@@ -55,6 +50,7 @@ class _DensityTask(Task):
             "n": len(rows),
             "support": density.support(),
             "atom": density.atom,
+            "atoms": {_key(float(at)): mass for at, mass in density.atoms},
             "mean": density.mean(),
             "std": density.std(),
             "quantiles": {_key(at): row[0] for at, row in quantiles.items()},
@@ -129,9 +125,9 @@ class SampleTask(_DensityTask):
     def wanted(self) -> list[str]:
         return [name for name in (self.column, self.weights) if name is not None]
 
-    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
-        named = super().choose(sheet, free)
-        return named if self.column is not None else [only_column(sheet, free), *named]
+    def choose(self, sheet: Sheet, taken: Sequence[int]) -> list[int]:
+        named = super().choose(sheet, taken)
+        return named if self.column is not None else [sheet.only_column(taken), *named]
 
     @property
     def inputs(self) -> Sequence[str]:
@@ -149,17 +145,10 @@ class SampleTask(_DensityTask):
         x, *weights = rows.values.T
         if self.support is not None and self.support[0] < self.support[1]:
             outside = (x < self.support[0]) | (x > self.support[1])
-            self._refuse(rows, outside, 0, "lies outside --support")
+            rows.refuse(outside, 0, self.names[0], "lies outside --support")
         if weights:
-            self._refuse(rows, weights[0] < 0, 1, "is a negative weight")
+            rows.refuse(weights[0] < 0, 1, self.names[1], "is a negative weight")
         return ef.from_sample(x, support=self.support, weights=weights[0] if weights else None)
-
-    def _refuse(self, rows: Rows, bad: Array, column: int, fault: str) -> None:
-        if bad.any():
-            raise ValueError(
-                f"Row {rows.row_numbers[bad][0]}, column {quoted(self.names[column])}: "
-                f"{rows.values[bad, column][0]:.12g} {fault}."
-            )
 
     def _uncertainty(
         self, density: ef.Density, quantiles: dict[float, Any], chances: dict[float, Any]
@@ -184,15 +173,6 @@ class SampleTask(_DensityTask):
         ]
 
 
-def only_column(sheet: Sheet, free: Sequence[int]) -> int:
-    if len(free) != 1:
-        raise ValueError(
-            f"{sheet.source} has {counted(len(free), 'column')} of numbers to choose from. "
-            f"Name one with --column: {listed(map(sheet.label, free or range(len(sheet.names))))}."
-        )
-    return free[0]
-
-
 @dataclass(frozen=True, kw_only=True)
 class _TableTask(_DensityTask):
     """A fit to a table of expectations, under the column `argument`."""
@@ -204,9 +184,9 @@ class _TableTask(_DensityTask):
     def wanted(self) -> list[str]:
         return [self.argument, "value"]
 
-    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
+    def choose(self, sheet: Sheet, taken: Sequence[int]) -> list[int]:
         errors = [sheet.find(name) for name in ("error", "errors") if sheet.has(name)]
-        return super().choose(sheet, free) + errors[:1]
+        return super().choose(sheet, taken) + errors[:1]
 
     @property
     def inputs(self) -> Sequence[str]:

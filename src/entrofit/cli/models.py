@@ -9,6 +9,7 @@ import numpy as np
 
 import entrofit as ef
 from entrofit.cli.reading.header import name_key
+from entrofit.cli.reading.numbers import Kind
 from entrofit.cli.reading.rows import TIME_SERIES, Rows
 from entrofit.cli.reading.sheet import Sheet
 from entrofit.cli.task import Estimate, Result, Task
@@ -43,6 +44,8 @@ class _ModelTask(Task):
         return "auto" if self.noise is None else self.noise
 
     def fit(self, rows: Rows) -> Result:
+        if len(rows) == 1 and self.noise is None:
+            raise ValueError("One row cannot show how large the noise is. Give more rows.")
         with self.errors_reworded(rows):
             model = self.model(rows)
         names, intervals = model.coef_names_, model.coef_interval(self.level)
@@ -123,10 +126,11 @@ class RegressionTask(_ModelTask):
     def wanted(self) -> list[str]:
         return [self.target, *self.features]
 
-    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
-        places = super().choose(sheet, free)
+    def choose(self, sheet: Sheet, taken: Sequence[int]) -> list[int]:
+        places = super().choose(sheet, taken)
         if not self.features:
-            places += [sheet.find(sheet.names[place]) for place in free]  # no name may stand twice
+            others = sorted(set(sheet.holding(Kind.NUMBERS, Kind.FLAGS)) - set(taken))
+            places += [sheet.find(sheet.names[p]) for p in others]  # no name may stand twice
         if len(places) == 1:
             raise ValueError(f"{sheet.source} has no other column of numbers to explain it by.")
         self._limits([sheet.names[place] for place in places[1:]])
@@ -208,6 +212,7 @@ class VolterraTask(_ModelTask):
         return f"Response of {self.names[0]} (y) to {self.names[1]} (u)"
 
     def model(self, rows: Rows) -> Any:
+        rows.require_no_gap()
         model = ef.VolterraRegressor(
             self.memory, self.degree, feedback=self.feedback, noise_bounds=self._noise_bounds
         )

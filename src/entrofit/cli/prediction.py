@@ -9,9 +9,9 @@ import numpy as np
 
 import entrofit as ef
 from entrofit import storage
-from entrofit.cli.densities import only_column
 from entrofit.cli.output import write_csv
 from entrofit.cli.reading.grid import Source
+from entrofit.cli.reading.numbers import Kind
 from entrofit.cli.reading.rows import TIME_SERIES, Rows, places_by_key
 from entrofit.cli.reading.sheet import Sheet, read_sheet
 from entrofit.cli.text import counted, inert, listed, quoted, tell, with_missing_values
@@ -33,10 +33,12 @@ class Prediction:
         self._check(example)
         names = saved.metadata.get("inputs") or list(getattr(example, "feature_names_in_", []))
         sheet, places = self._read(source, example, names, by)
-        rows = Rows(sheet.numbers(places), sheet.body.row_numbers)
+        rows = Rows.of(sheet.numbers(places), sheet.body.row_numbers)
+        keys = sheet.text(sheet.find(by[0])) if by else [""] * len(rows)
         if _is_dynamic(example):
             rows.require_complete([sheet.names[places[0]]], TIME_SERIES)
-        keys = sheet.text(sheet.find(by[0])) if by else [""] * len(rows)
+            if by and "" in keys:
+                raise rows.no_value(keys.index(""), by[0], TIME_SERIES)
         answers = self._answers(fits, keys, rows, sheet.notes)
         for note in sheet.notes:
             tell(note)
@@ -78,9 +80,9 @@ class Prediction:
         if names and all(map(sheet.has, names)):
             return sheet, [sheet.find(name) for name in names]
         taken = [sheet.find(name) for name in [*by, *self.keeps]]
-        free = [place for place in sheet.numeric if place not in taken]
+        free = [place for place in sheet.holding(Kind.NUMBERS, Kind.FLAGS) if place not in taken]
         if _width(fit) == 1:
-            free = [only_column(sheet, free)]
+            free = [sheet.only_column(taken)]
         elif len(free) != _width(fit):
             raise ValueError(
                 f"The model has {_width(fit)} inputs with no names, and {source} has "
@@ -97,7 +99,7 @@ class Prediction:
         for key in groups.keys() & fits.keys():
             at = groups[key][complete[groups[key]]]
             if at.size:
-                answers[at] = self._apply(fits[key], rows.values[at])
+                answers[at] = self._apply(fits[key], rows[at])
         if unknown := [key for key in groups if key not in fits]:
             notes.append(f"No fit, so no answers, for {listed(map(quoted, unknown))}.")
         if not complete.all():
@@ -105,13 +107,15 @@ class Prediction:
             notes.append(f"No answer for {with_missing_values(which)}.")
         return answers
 
-    def _apply(self, fit: Any, values: Array) -> Array:
-        x = values[:, 0]
+    def _apply(self, fit: Any, rows: Rows) -> Array:
+        x = rows.values[:, 0]
+        if _is_dynamic(fit):
+            rows.require_no_gap()
         if isinstance(fit, ef.Density):
             return np.column_stack([fit.pdf(x), fit.cdf(x), fit.sf(x)])
         if self.forecast:
             return np.column_stack(fit.forecast(x, self.level))
-        inputs = x if _is_dynamic(fit) else values
+        inputs = x if _is_dynamic(fit) else rows.values
         with warnings.catch_warnings():  # the columns were matched by name above
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return np.column_stack([fit.predict(inputs), fit.predict_interval(inputs, self.level)])

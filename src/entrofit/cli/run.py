@@ -51,11 +51,11 @@ def fit(kind: type[Task], options: Mapping[str, Any]) -> None:
     by = [] if grouping.by is None else [grouping.by]
     sheet = read_sheet(source, [*task.wanted, *by])
     named = [sheet.find(name) for name in [*task.wanted, *by]]
-    places = task.choose(sheet, [place for place in sheet.numeric if place not in named])
+    places = task.choose(sheet, named)
     used = places + named[len(task.wanted) :]
     _check_roles(sheet, used)
     task = replace(task, names=tuple(sheet.names[place] for place in places))
-    rows = Rows(sheet.numbers(places), sheet.body.row_numbers)
+    rows = Rows.of(sheet.numbers(places), sheet.body.row_numbers)
     groups = places_by_key(sheet.text(named[-1])) if by else {}
     notes = _notes(task, sheet, used, rows, groups.pop("", []))
     notes += _look_alikes(groups)
@@ -83,19 +83,12 @@ def _notes(task: Task, sheet: Sheet, used: list[int], rows: Rows, keyless: Any) 
     unused = sorted(set(range(len(sheet.names))) - set(used))
     unused = [place for place in unused if sheet.names[place] or any(sheet.body.column(place))]
     if unused:
-        numeric = set(sheet.numeric)
-        kinds = {
-            p: " (text)" if sheet.names[p] else " (no name)" for p in unused if p not in numeric
-        }
-        labels = (sheet.label(place) + kinds.get(place, "") for place in unused)
+        labels = (sheet.label(place) + sheet.kinds[place].value for place in unused)
         notes.append(f"Columns not used: {listed(labels)}.")
     left_out = np.zeros(len(rows), bool) if task.needs_every_row else ~rows.complete
     left_out[keyless] = True
     if len(keyless) and task.needs_every_row:
-        raise ValueError(
-            f"Row {rows.row_numbers[keyless[0]]}, column {sheet.label(used[-1])} has no value. "
-            + task.needs_every_row
-        )
+        raise rows.no_value(keyless[0], sheet.names[used[-1]], task.needs_every_row)
     if left_out.any():
         gaps = [*np.isnan(rows.values).sum(axis=0), len(keyless)]
         worst = f"the column {sheet.label(used[np.argmax(gaps)])} lacks {max(gaps):,}"

@@ -69,8 +69,8 @@ class Task(ABC):
     def wanted(self) -> Sequence[str]:
         """The column names that the file must have."""
 
-    def choose(self, sheet: Sheet, free: Sequence[int]) -> list[int]:
-        """The places of the columns to read. `free` are those with numbers and no other role."""
+    def choose(self, sheet: Sheet, taken: Sequence[int]) -> list[int]:
+        """The places of the columns to read. `taken` are those that the user named."""
         return [sheet.find(name) for name in self.wanted]
 
     @property

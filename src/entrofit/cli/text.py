@@ -57,6 +57,8 @@ def figure(value: float, doubt: float = math.nan) -> str:
     """`value` down to the second digit of its `doubt`, but to three digits at least."""
     if value == 0 or not math.isfinite(value):
         return f"{value + 0:g}"
+    if doubt == 0:  # such as a quantile that falls on an atom
+        return f"{value:,.12g}"
     size = math.floor(math.log10(abs(value)))
     digits = size - math.floor(math.log10(doubt)) + 2 if 0 < doubt < math.inf else 5
     digits = min(max(digits, 3), 15)

@@ -52,7 +52,8 @@ class Grid:
         kept = np.flatnonzero(lengths)
         widths = np.array(lengths, int)[kept]
         # The cell appended here stands in for those that a short row lacks.
-        flat = np.array([*cells, ""], object)
+        cells.append("")
+        flat = np.fromiter(cells, object, len(cells))
         return cls(description, separator, flat, widths.cumsum() - widths, widths, kept + 1)
 
     def __len__(self) -> int:
@@ -69,7 +70,8 @@ class Grid:
 
     def column(self, index: int) -> list[str]:
         places = np.where(self.widths > index, self.starts + index, -1)
-        return list(self.cells[places].tolist())
+        cells: list[str] = self.cells[places].tolist()
+        return cells
 
 
 def check_size(source: Source, size: int, limit: int, unit: str) -> None:

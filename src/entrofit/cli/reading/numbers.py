@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from enum import Enum
 
 import numpy as np
 
@@ -13,8 +14,24 @@ MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}
 # A dash is not among them: accountants write it for zero.
 _MISSING = frozenset(["", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none"])
+_USUAL_MISSING = dict.fromkeys(["", "NA", "N/A", "#N/A"], "nan")
+# As pandas and R write them, and Excel in English, German, French and Spanish.
+_FLAGS = dict.fromkeys(["true", "wahr", "vrai", "verdadero"], 1.0) | dict.fromkeys(
+    ["false", "falsch", "faux", "falso"], 0.0
+)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,'’ \xa0\u2009\u202f])\d{3}(?:\1\d{3})*(?:\.\d*)?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
+_BLOCK = 2000
+
+
+class Kind(Enum):
+    """What a column holds, with the remark that it gets if it is not used."""
+
+    NUMBERS = ""
+    FLAGS = " (true or false)"
+    TEXT = " (text)"
+    EMPTY = " (empty)"
+    UNNAMED = " (no name)"
 
 
 def number(cell: str, mark: str) -> float:
@@ -40,11 +57,25 @@ def number(cell: str, mark: str) -> float:
 
 
 def numbers(cells: Sequence[str], mark: str) -> Array:
-    """`number` of each cell."""
-    if mark == "." and "_" not in "".join(cells):
-        with suppress(ValueError):
-            return np.fromiter(map(float, cells), float, len(cells))
+    """`number` of each cell. In blocks, so that one odd cell slows only those near it."""
+    starts = range(0, len(cells), _BLOCK)
+    return np.concatenate([_block(cells[start : start + _BLOCK], mark) for start in starts])
+
+
+def _block(cells: Sequence[str], mark: str) -> Array:
+    text = "_".join(cells)
+    if text.count("_") < len(cells) and _OTHER[mark] not in text:
+        plain = cells if mark == "." else text.replace(",", ".").split("_")
+        for spelled in (plain, map(_USUAL_MISSING.get, plain, plain)):
+            with suppress(ValueError):
+                return np.fromiter(map(float, spelled), float, len(cells))
     return np.array([number(cell, mark) for cell in cells])
+
+
+def flags(cells: Sequence[str]) -> Array:
+    """1 for true and 0 for false. NaN if a cell is missing, and infinite if it is anything else."""
+    known = _FLAGS | dict.fromkeys(_MISSING, math.nan)
+    return np.array([known.get(cell.strip().casefold(), math.inf) for cell in cells])
 
 
 def is_number(cell: str) -> bool:
@@ -59,6 +90,17 @@ def is_word(cell: str) -> bool:
 def mostly_numbers(cells: Iterable[str]) -> bool:
     cells = list(cells)
     return sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
+
+
+def kind_of(cells: Sequence[str]) -> Kind:
+    if mostly_numbers(cells):
+        return Kind.NUMBERS
+    values = flags(cells)
+    if np.isnan(values).all():
+        return Kind.EMPTY
+    # Beside numbers, FALSE is no 0: it is what a spreadsheet's IF gives for "no value".
+    mostly_flags = np.isfinite(values).sum() >= np.isinf(values).sum()
+    return Kind.FLAGS if mostly_flags and not any(map(is_number, cells)) else Kind.TEXT
 
 
 def first_with_mark(cells: Sequence[str], mark: str, only: bool) -> int | None:

@@ -14,10 +14,12 @@ from entrofit.cli.reading.grid import MOST_CELLS, Grid, Source, check_size
 from entrofit.cli.reading.header import find_header, name_key
 from entrofit.cli.reading.numbers import (
     MARK_NAMES,
+    Kind,
     first_with_mark,
+    flags,
     is_number,
     is_word,
-    mostly_numbers,
+    kind_of,
     numbers,
 )
 from entrofit.cli.reading.totals import totals_row
@@ -25,6 +27,7 @@ from entrofit.cli.text import counted, listed, quoted, rows_named
 from entrofit.core.arrays import Array
 
 _JUDGED_CELLS = 60  # spread over a column, enough to tell numbers from text
+_MISSING_CODES = (-999, -999.9, -999.25, -9999, -99999)  # as loggers and archives write them
 
 
 class _NoTableError(ValueError):
@@ -69,13 +72,30 @@ class Sheet:
         return places[0]
 
     @cached_property
-    def numeric(self) -> list[int]:
-        """The named columns that hold mostly numbers."""
+    def kinds(self) -> list[Kind]:
+        """What each column holds."""
         return [
-            place
+            kind_of(self._some_cells(place)) if name else Kind.UNNAMED
             for place, name in enumerate(self.names)
-            if name and mostly_numbers(self._some_cells(place))
         ]
+
+    def holding(self, *kinds: Kind) -> list[int]:
+        return [place for place, kind in enumerate(self.kinds) if kind in kinds]
+
+    @property
+    def numeric(self) -> list[int]:
+        return self.holding(Kind.NUMBERS)
+
+    def only_column(self, taken: Sequence[int]) -> int:
+        """The one column of numbers that is not `taken`."""
+        free = [place for place in self.numeric if place not in taken]
+        if len(free) != 1:
+            choices = listed(map(self.label, free or range(len(self.names))))
+            raise ValueError(
+                f"{self.source} has {counted(len(free), 'column')} of numbers to choose from. "
+                f"Name one with --column: {choices}."
+            )
+        return free[0]
 
     def _some_cells(self, place: int) -> list[str]:
         spread = self.body[:: len(self.body) // _JUDGED_CELLS + 1].column(place)
@@ -94,7 +114,9 @@ class Sheet:
         """These columns side by side, with NaN where a value is missing."""
         columns = {place: self.body.column(place) for place in places}
         mark = self.source.decimal or self._decimal_mark(columns)
-        values = np.column_stack([numbers(columns[place], mark) for place in places])
+        flagged = dict.fromkeys(place for place in places if self.kinds[place] is Kind.FLAGS)
+        read = [flags(columns[p]) if p in flagged else numbers(columns[p], mark) for p in places]
+        values = np.array(read).T  # each column in one piece, which makes the checks below fast
         words = np.isinf(values)
         clean = {place for place, bad in zip(places, words.any(axis=0), strict=True) if not bad}
         others = (place for place in range(len(self.names)) if place not in clean)
@@ -107,19 +129,29 @@ class Sheet:
             )
         if words.any():
             row, column = np.argwhere(words)[0].tolist()
-            raise ValueError(
-                f"{self._cell(row, places[column])} is not a number"
-                + (f" with a decimal {MARK_NAMES[mark]}" if self.source.decimal else "")
-                + ". Correct it, or leave the cell empty if the value is missing."
-                + (
-                    " If the row holds units, remove it."
-                    if row == 0 and not words[1:].any()
-                    else ""
-                )
+            units = " If the row holds units, remove it." if not words[1:].any() else ""
+            raise ValueError(self._no_number(row, places[column]) + units)
+        if (coded := np.isin(values, _MISSING_CODES)).any():
+            row, column = np.argwhere(coded)[0].tolist()
+            self.notes.append(
+                f"{self._cell(row, places[column])} is read as a number. "
+                "If it marks a missing value, empty such cells."
             )
+        if flagged:
+            self.notes.append(f"True is 1 and false is 0 in {listed(map(self.label, flagged))}.")
         if mark == ",":
             self.notes.append("Numbers have a decimal comma.")
         return values
+
+    def _no_number(self, row: int, place: int) -> str:
+        fault, remedy = "not a number", "Correct it, or leave the cell empty if it is missing."
+        if self.kinds[place] is Kind.FLAGS:
+            fault = "neither true nor false"
+        elif not any(map(is_number, self._some_cells(place))):
+            remedy = "Write plain numbers with no units, and a category as columns of 0 and 1."
+        elif self.source.decimal:
+            fault += f" with a decimal {MARK_NAMES[self.source.decimal]}"
+        return f"{self._cell(row, place)} is {fault}. {remedy}"
 
     def _cell(self, row: int, place: int) -> str:
         cell = self.body[row : row + 1].column(place)[0].strip()
@@ -186,6 +218,7 @@ def _sheet(source: Source, grid: Grid, wanted: Sequence[str]) -> Sheet:
         raise _NoTableError(f"{source} ({grid.description}) is empty.")
     header = find_header(grid, wanted)
     sheet = _unnamed(source, grid) if header is None else _named(source, grid, header)
+    _check_spaces(sheet)
     check_size(source, len(sheet.body) * len(sheet.names), MOST_CELLS, "cells")
     for name in wanted:
         sheet.find(name)
@@ -236,6 +269,18 @@ def _unnamed(source: Source, grid: Grid) -> Sheet:
         )
     names = [""] * max(filled, default=0) + ["value"]
     return Sheet(source, names, grid, ['There is no header, so the column is called "value".'])
+
+
+def _check_spaces(sheet: Sheet) -> None:
+    """Under the header "hour flow", 1 200 is two columns rather than 1200."""
+    if len(sheet.names) == 1 and sheet.body.separator is not None and not sheet.source.decimal:
+        width = len(sheet.names[0].split())
+        rows = [cell.strip().split(" ") for cell in sheet.body[:_JUDGED_CELLS].column(0)]
+        if width > 1 and rows and all(sum(map(is_number, row)) == width for row in rows):
+            raise _NoTableError(
+                f"{sheet.source} seems to have spaces between its columns. Use commas, semicolons "
+                "or tabs. If the spaces set off thousands, add --decimal point or --decimal comma."
+            )
 
 
 def _check_widths(sheet: Sheet) -> None:

@@ -8,12 +8,22 @@ import numpy as np
 from entrofit.core.arrays import Array
 
 _SUMS = ("total", "totals", "totale", "totaal", "sum", "summe", "suma", "somme", "gesamt")
-_OTHERS = ("mean", "average", "avg", "median", "mittelwert", "moyenne", "min", "max", "stdev")
+_MEANS = ("mean", "average", "avg", "mittelwert", "moyenne")
+# "SD" and "N" are not among them: they are also a state and a direction.
+_OTHERS = (
+    "median",
+    "min(?:imum)?",
+    "max(?:imum)?",
+    "count",
+    "variance",
+    r"st\w*\.? ?dev(?:iation)?",
+)
 _WITHIN = re.compile(rf"\b(?:sub)?(?:{'|'.join(_SUMS)})\b")
-_ALONE = re.compile(rf"(?:grand |sub-?)?(?:{'|'.join(_SUMS + _OTHERS)})\W*(?:\(.*)?")
+_ALONE = re.compile(rf"(?:grand |sub-?)?(?:{'|'.join(_SUMS + _MEANS + _OTHERS)})\W*(?:\(.*)?")
 # Printed totals are rounded. Without a label the match must be close, or chance would make one.
 _LABELLED_TOLERANCE, _BARE_TOLERANCE = 1e-2, 1e-4
 _FEWEST_FRACTIONS, _FEWEST_WHOLE = 3, 5
+_FOOTER_ROWS = 10
 
 
 def totals_row(values: Array, labels: Iterable[Sequence[str]]) -> int | None:
@@ -31,6 +41,7 @@ def totals_row(values: Array, labels: Iterable[Sequence[str]]) -> int | None:
         towers = count > 2 and (np.abs(terms[-1]) > np.abs(terms[:-1]).max(axis=0)).any()
         for cells in labels:
             found += _labelled_sums(cells[:count], terms, above)
+            found += _labelled_means(cells[:count], values)
             last = cells[count - 1]
             named = _ALONE.fullmatch(last.strip().casefold()) or (towers and _names_sum(last))
             found += [count - 1] if named and cells.count(last) == 1 else []
@@ -54,6 +65,15 @@ def _labelled_sums(cells: Sequence[str], terms: Array, above: Array) -> Iterator
             if any(_matches(terms[row], total, _LABELLED_TOLERANCE) for total in sums):
                 yield row
             start = row + 1
+
+
+def _labelled_means(cells: Sequence[str], values: Array) -> Iterator[int]:
+    """A mean heads a block of statistics at the foot, whatever the others are called."""
+    for row in range(max(len(cells) - _FOOTER_ROWS, _FEWEST_FRACTIONS), len(cells)):
+        if cells[row].strip(" :.").casefold() in _MEANS and cells.count(cells[row]) == 1:
+            known = np.ma.masked_invalid(values[: row + 1])
+            if _matches(known[-1].filled(0), known[:-1].mean(0).filled(0), _LABELLED_TOLERANCE):
+                yield row
 
 
 def _matches(row: Array, total: Array, tolerance: float) -> bool:
