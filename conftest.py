@@ -17,3 +17,18 @@ def pytest_addoption(parser):
 def stress(request):
     """The factor by which a property test multiplies its number of problems."""
     return request.config.getoption("--stress")
+
+
+@pytest.fixture
+def each_seed(stress):
+    """Run `verify(seed)` for `count` seeds, times the stress factor, and name one that fails."""
+
+    def run(verify, count):
+        for seed in range(count * stress):
+            try:
+                verify(seed)
+            except Exception as error:
+                error.add_note(f"seed {seed}")
+                raise
+
+    return run

@@ -45,9 +45,9 @@ CURVES = {
         Mixture(stats.gamma(3), stats.gamma(15)),
         lambda a: (poch(3, a) + poch(15, a)) / 2,
     ),
-    "Lomax(3) or log-logistic(5)": (
-        Mixture(stats.lomax(3), stats.burr12(5, 1, scale=2)),
-        lambda a: (3 * beta(3 - a, 1 + a) + 2**a / np.sinc(a / 5)) / 2,
+    "Burr(2, 2) or 3 Burr(3, 2)": (
+        Mixture(stats.burr12(2, 2), stats.burr12(3, 2, scale=3)),
+        lambda a: beta(2 - a / 2, 1 + a / 2) + 3**a * beta(2 - a / 3, 1 + a / 3),
     ),
 }
 LOSSES = {

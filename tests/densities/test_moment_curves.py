@@ -164,3 +164,11 @@ def test_given_exponents_are_matched_or_get_a_verdict():
 def test_bad_input(curve, options, kind, cause):
     with pytest.raises(kind, match=cause):
         ef.from_moments(curve, **{"support": HALF_LINE, **options})
+
+
+def test_a_power_tail_that_no_fit_follows_is_refused():
+    def mixture(a):
+        return (3 * special.beta(3 - a, 1 + a) + 2**a / np.sinc(a / 5)) / 2
+
+    with pytest.raises(ef.ConvergenceError, match="each part"):
+        ef.from_moments(mixture, support=(0, np.inf))

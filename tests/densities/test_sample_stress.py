@@ -64,7 +64,7 @@ def verify(seed):
     try:
         fit = ef.from_sample(x, support=support, weights=weights)
     except ValueError:
-        assert np.unique(values[counts > 0]).size < 4 or counts.sum() < 3
+        assert np.unique(values[counts > 0]).size < 6 or counts.sum() < 3
         return
     assert_array_equal(np.ravel(x), values)
 
@@ -98,14 +98,8 @@ def verify(seed):
     ), distance
 
 
-@pytest.mark.parametrize("block", range(4))
-def test_generated_samples(block, stress):
-    for seed in range(block, 200 * stress, 4):
-        try:
-            verify(seed)
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
+def test_generated_samples(each_seed):
+    each_seed(verify, 200)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -47,8 +47,8 @@ class Observations:
             values, counts = np.delete(values, piles), np.delete(counts, piles)
         if values.size < 2:
             raise ValueError(
-                f"Apart from the ends of the support ({lower:g}, {upper:g}), {name} has fewer "
-                "than two different values. A density needs a quantity that varies."
+                f"Apart from the repeated {', '.join(f'{at:g}' for at, _ in atoms)}, {name} has "
+                "fewer than two different values. A density needs a quantity that varies."
             )
         return cls(values, counts, (lower, upper), tuple(sorted(atoms)), size)
 
@@ -99,8 +99,6 @@ def _distinct(values: Array, weights: ArrayLike | None) -> tuple[Array, Array]:
 
 def _piles(counts: Array) -> Array:
     """Where a value is repeated far more than its neighbours are: a cap, say, and no rounding."""
-    if counts.size <= 2 * _NEIGHBOURS:
-        return np.empty(0, int)
     many = np.flatnonzero(counts >= max(_LEAST_PILE, 0.01 * counts.sum()))
     near = many[:, None] + np.delete(np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1), _NEIGHBOURS)
     around = counts.take(near, mode="clip") * ((near >= 0) & (near < counts.size))

@@ -18,6 +18,7 @@ from entrofit.densities.matching.search import Found, grow
 # Limits on the prior's powers, in the curve's units. Beyond them its shape hardly changes.
 _GENTLEST, _STEEPEST = 0.02, 100.0
 _DOUBTFUL_GAP = 1e-7  # nats
+_LOST = 10.0  # nats unexplained: the fit misses other orders of the curve by many deviations
 
 
 def with_power_tail(plain: Found, curve: MomentCurve) -> Found:
@@ -34,8 +35,14 @@ def with_power_tail(plain: Found, curve: MomentCurve) -> Found:
     try:
         tailed = grow(objective, gradient_search, None)
     except ConvergenceError:
-        return plain
-    return min(plain, tailed, key=lambda found: found.unexplained)
+        tailed = plain
+    best = min(plain, tailed, key=lambda found: found.unexplained)
+    if pole and best.unexplained > _LOST:
+        raise ConvergenceError(
+            "The curve shows a power-law tail that no fit could follow. If it is a mixture, fit "
+            "each part by itself. Or give n_moments, for a rough fit with a light tail."
+        )
+    return best
 
 
 def _closest_prior(curve: MomentCurve) -> tuple[Prior, float]:
