@@ -109,6 +109,23 @@ def simulated_data():
         print(f"{noise}, {rows} x {columns}, {options}: {ours / theirs:.2f}", np.round(coverage, 2))
 
 
+def hard_noises():
+    print("One column: coverage of the slope at 30, 100 and 400 rows")
+    frontier = {"noise_bounds": (-np.inf, 0)}
+    for name, options, noise in (
+        ("deviation x", {}, lambda rng, x: x * rng.normal(size=x.size)),
+        ("deviation x squared", {}, lambda rng, x: 0.3 * x**2 * rng.normal(size=x.size)),
+        ("frontier", frontier, lambda rng, x: -rng.exponential(size=x.size)),
+        ("blurred", frontier, lambda rng, x: rng.normal(-rng.exponential(size=x.size), 0.3)),
+    ):
+        rng, hits = np.random.default_rng(0), []
+        for rows in np.repeat([30, 100, 400], 400):
+            x = rng.uniform(0, 3, rows)
+            model = ef.EntropyRegressor(**options).fit(x[:, None], x + noise(rng, x))
+            hits.append(covered(model.coef_interval(), 1))
+        print(f"{name}:", np.reshape(hits, (3, -1)).mean(axis=1).round(2))
+
+
 def systems(rng, u):
     """Noiseless outputs of systems with a random fading response."""
     lags = np.arange(13)
@@ -158,5 +175,6 @@ def forecasts():
 if __name__ == "__main__":
     real_data()
     simulated_data()
+    hard_noises()
     identification()
     forecasts()

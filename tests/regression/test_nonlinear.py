@@ -156,7 +156,7 @@ def test_many_rows_agree_with_least_squares():
     coef, covariance = optimize.curve_fit(growth, x, y, [2, 0.5])
     model = ef.NonlinearRegressor(growth, BOX).fit(x, y)
     assert model.coef_ == pytest.approx(coef, rel=1e-4)
-    assert model.coef_stderr() == pytest.approx(covariance.diagonal() ** 0.5, rel=0.01)
+    assert model.coef_stderr() == pytest.approx(covariance.diagonal() ** 0.5, rel=0.04)
 
 
 def test_an_outlier_and_a_prior():

@@ -67,6 +67,7 @@ def check(seed):
         verified(model.set_params(noise_bounds=1.01 * error.noise_scale), u, y)
 
 
+@pytest.mark.filterwarnings("ignore:The feedback.s sum cannot be told from 1")
 @pytest.mark.parametrize("batch", range(2))
 def test_any_record_in_any_units(batch, stress):
     for seed in range(batch, 60 * stress, 2):

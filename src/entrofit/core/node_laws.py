@@ -169,14 +169,19 @@ class CutNormal(Parameters):
     spread: Any
     lower: Any
     upper: Any
+    slack: Any = 1.0
+    """The divergence counts this many times less, so a tilt moves the law that much further.
+    Widening does the same for a whole normal law, but would carry a cut one's mean away."""
     name = "cut normal"
 
     def at(self, tilt: Array) -> Tilted:
         return _in_chunks(self, tilt, _WINDOW_NODES.size)
 
     def tilted(self, tilt: Array, chunk: slice) -> Tilted:
-        mean, variance, divergence = self.take(chunk)._unnormalized(tilt)
-        return Tilted(mean, variance, divergence - pick(self._at_rest, chunk))
+        law = self.take(chunk)
+        mean, variance, divergence = law._unnormalized(tilt * law.slack)
+        divergence = divergence - pick(self._at_rest, chunk)
+        return Tilted(mean, variance * law.slack, divergence / law.slack)
 
     @cached_property
     def _at_rest(self) -> Any:
@@ -202,7 +207,7 @@ class CutNormal(Parameters):
     def quantile(self, tilt: Array, q: Array) -> Array:
         from scipy.stats import truncnorm
 
-        peak = self.centre + self.spread**2 * tilt
+        peak = self.centre + self.spread**2 * self.slack * tilt
         ends = (self.lower - peak) / self.spread, (self.upper - peak) / self.spread
         # Far in the tail the law is exponential, and `peak` would swallow the draw.
         far = np.maximum(ends[0], -ends[1]) > 1e4
@@ -217,6 +222,8 @@ class CutNormal(Parameters):
         axis = axis_at(self, tilt)
         if axis is None:
             return point_mass(self, tilt)
+        if self.slack != 1:
+            return replace(self, slack=1.0).density(tilt * float(self.slack))
         precision = 1 / float(self.spread) ** 2
         slope = tilt - (axis.centre - float(self.centre)) * precision
         return Density(axis, Parabola(slope, precision))

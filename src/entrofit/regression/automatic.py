@@ -42,6 +42,10 @@ class Regression:
 
     def fit(self) -> Fit:
         self._check()
+        noise = self.noise.trimmed(lambda free: replace(self, noise=free).fit().residual)
+        return (self if noise is self.noise else replace(self, noise=noise))._fit()
+
+    def _fit(self) -> Fit:
         if self.coef.needs_bounds or self.noise.needs_bounds:
             return self._fit_closed()
         if self.noise.any_open:
@@ -107,41 +111,48 @@ class Regression:
         level = float(shares.dot(signal))
         return level, float(shares.dot((signal - level) ** 2)) + self._least_noise()
 
-    def _coef_law(self, widths: Widths) -> Law:
+    def _coef_law(self, widths: Widths, slack: float = 1.0) -> Law:
         size, intercept = self.coef.size, self.intercept
-        law = self.coef.law(widths.coef[:size])
+        law = self.coef.law(widths.coef[:size], slack)
         if intercept is None:
             return law
         level, variation = self._level()
         flat = _FLAT**2 * (variation + widths.noise_variance)
         if intercept.unknown and self.coef.unknown:  # one law is quicker than two
-            centre, variance = np.zeros(size + 1), widths.coef**2
+            centre, variance = np.zeros(size + 1), slack * widths.coef**2
             centre[-1], variance[-1] = level, flat
             return Normal(centre, variance)
         last: Law = Normal(level, flat)
         if not intercept.unknown:  # then the columns are not centred
             means = np.average(self.design[:, :size], axis=0, weights=self.weights)
             reach = abs(level - intercept.anchor) + np.abs(means) @ _reach(law, size)
-            last = intercept.law(np.sqrt(flat) + _FLAT * reach)
+            last = intercept.law(np.sqrt(flat / slack) + _FLAT * reach, slack)
         return Mixed((law, last), np.arange(size + 1) // size)
 
     def _fit_given_noise(self) -> Fit:
-        """A generous noise law widens the automatic priors with it, or it would shrink them all."""
-        variance = float(np.mean(self.noise.law().at(np.zeros(self.noise.size)).variance))
-        widths, variation = Widths(np.zeros(self.design.shape[1]), variance, 0, 0), self._level()[1]
-        generosity = 1.0
+        """A generous noise law slackens the automatic priors with it, or they would decide."""
+        noise, variation = self.noise.law(), self._level()[1]
+        rest = noise.at(np.zeros(self.noise.size))
+        variance = float(np.mean(rest.variance))
+        widths = Widths(np.zeros(self.design.shape[1]), variation, 0, 0)
         if self.coef.any_open:
             # The floor is for exact rows, whose balance says nothing of the coefficients' size.
-            found = self._widths(self.weights, most_noise=max(variance, 1e-8 * variation))
-            generosity = max(1.0, variance / found.noise_variance)
-            widths = found._replace(coef=found.coef * generosity**0.5, noise_variance=variance)
-        share = self._for_open(1 / generosity, 1.0)
+            widths = self._widths(self.weights, most_noise=max(variance, 1e-8 * variation))
+        for _ in range(2):
+            slack = max(1.0, variance / widths.noise_variance)
+            law = self._coef_law(widths._replace(noise_variance=variance), slack)
+            balance = solve(problem := self.problem(law, noise))
+            # A long tail gives way to the residuals more easily than its variance suggests.
+            pull = self.weights * balance.noise_tilt
+            give, squares = pull @ (balance.noise - rest.mean), pull @ balance.noise_tilt
+            if not (self.noise.shaped and give > 2 * variance * squares > 0):
+                break
+            variance = float(give / squares)
+        share = self._for_open(1 / slack, 1.0)
         if self.intercept and self.intercept.unknown:
             share[-1] = variation / (variation + variance)
-        problem, doubt = self.problem(self._coef_law(widths), self.noise.law()), widths.doubt
-        return fitted(
-            problem, solve(problem), width_doubt=self._for_open(doubt, 0.0), prior_share=share
-        )
+        doubt = self._for_open(widths.doubt, 0.0)
+        return fitted(problem, balance, width_doubt=doubt, prior_share=share)
 
     def _fit_open_noise(self) -> Fit:
         widths = self._widths(self.weights)
@@ -196,7 +207,9 @@ class Regression:
         )
         pilot = replace(self, coef=coef, noise=noise).fit()
         if self.coef.needs_bounds:
-            spread, mean = pilot.coef.prior_variance[: coef.size] ** 0.5, pilot.coef.mean
+            # Beside one bound, a box that grew with a generous noise would carry its mean away.
+            share = np.where(np.isinf(pilot.coef.bounds).all(axis=0), 1, pilot.prior_share)
+            spread, mean = (share * pilot.coef.prior_variance)[: coef.size] ** 0.5, pilot.coef.mean
             distance = np.abs(mean[: coef.size] - coef.anchor)
             coef = self.coef.closed(np.maximum(3 * spread, 2 * distance))
         if self.noise.needs_bounds:

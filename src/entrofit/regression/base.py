@@ -16,6 +16,7 @@ from entrofit.regression.curvature import Covariance
 from entrofit.regression.describe import describe, normalized_entropy
 from entrofit.regression.fit import Fit
 from entrofit.regression.marginals import Densities, Quantities
+from entrofit.regression.priors import Knowledge, by_name
 
 _LARGEST = 1e75
 _DRAWN_CELLS = 1_000_000  # coefficients drawn at once
@@ -81,6 +82,15 @@ class RandomizedModel(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def _has_names(self) -> bool:
         return "feature_names_in_" in self.__dict__
+
+    @property
+    def _column_names(self) -> Sequence[str]:
+        return self.__dict__.get("feature_names_in_", ())  # type: ignore[no-any-return]
+
+    def _knowledge_by_name(self, names: Sequence[str], size: int) -> Knowledge:
+        """Check `coef_bounds` and `coef_prior`, matching any labels in them to `names`."""
+        bounds, prior = by_name(self.coef_bounds, names), by_name(self.coef_prior, names)
+        return Knowledge.parse(bounds, prior, size, "coef")
 
     def _training_data(self, X: Any, y: Any) -> tuple[Array, Array]:
         """Checked float arrays, of which `y` is a copy. Also records the columns."""

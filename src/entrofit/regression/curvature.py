@@ -85,24 +85,36 @@ class Curvature:
         share = _row_squares(self.kept) if self.wide else 1 - self.kept.diagonal()
         return np.asarray(np.clip(share, 0, 1) * (self.spread > 0))
 
-    def error(self, noise: Array, share: Array, shift: Array) -> Covariance:
+    def left(self) -> Array:
+        """Each coefficient's variance once the rows have removed their share."""
+        share = 1 - self.decided() if self.wide else self.kept.diagonal()
+        return np.asarray(share * self.spread**2)
+
+    def error(
+        self, noise: Array, share: Array, shift: Array, rows: Array | None = None
+    ) -> Covariance:
         """The mean squared error, `H⁻¹ (Bᵀ N B + diag(share)) H⁻¹ + shift shiftᵀ`.
 
         `N` has the autocovariance `noise`, which is one number for independent rows. The priors
         are off the truth by `share` of their variance. The result is in the coefficients' units.
+        `rows` takes the place of `basis` where the rows' noises differ in their effect.
         """
         spread = self.spread[:, None]
-        factor = np.column_stack([spread * self._noise_gain(noise), shift])
+        factor = np.column_stack([spread * self._noise_gain(noise, rows), shift])
         if self.wide:
             return Covariance(factor, self.spread, self.kept, share)
         return Covariance(np.hstack([factor, spread * self.kept * np.sqrt(share)]))
 
-    def _noise_gain(self, noise: Array) -> Array:
-        if noise.size == 1:
+    def _noise_gain(self, noise: Array, rows: Array | None) -> Array:
+        if noise.size == 1 and rows is None:
             return np.asarray(self.gain * np.sqrt(noise))
-        from scipy.ndimage import convolve1d
+        rows = self.basis if rows is None else rows
+        if noise.size == 1:
+            spread = noise * (rows.T @ rows)
+        else:
+            from scipy.ndimage import convolve1d
 
-        spread = self.basis.T @ convolve1d(self.basis, noise, axis=0, mode="constant")
+            spread = rows.T @ convolve1d(rows, noise, axis=0, mode="constant")
         values, vectors = np.linalg.eigh(spread)
         return np.asarray(self.gain @ vectors * np.sqrt(np.maximum(values, 0)))
 

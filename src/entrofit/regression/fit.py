@@ -16,6 +16,11 @@ _KEPT_CELLS = 1_000_000  # a tall design with more cells than this is not kept
 # The residuals' own quantile counts as much as the noise law's once this many lie beyond it.
 _TAIL_RESIDUALS = 10.0
 _LEAST_FREE = 0.25
+# With no more degrees of freedom than this, all rows are taken to be equally noisy. At twice
+# as many, each row's own residual counts for half.
+_POOLED = 10.0
+_GENEROUS = 0.5  # a noise law is generous if the residuals show less than this of its variance
+_LEAST_SLOPE = 0.25  # of a heavy-tailed fit's multipliers, over that of a normal one
 
 
 class _Rows(NamedTuple):
@@ -134,7 +139,9 @@ class Fit:
         # A row's variance grows with its residual, which flattens the slope of its multiplier;
         # and the fit favours the rows that it happens to pass near.
         slope = 1 - 2 * (weights @ tilt**2) / (weights @ precision) / (self.tail + 1)
-        return float(found / (max(slope, 0.25) * (1 - weights @ leverage / weights.sum())) ** 2)
+        return float(
+            found / (max(slope, _LEAST_SLOPE) * (1 - weights @ leverage / weights.sum())) ** 2
+        )
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -149,14 +156,66 @@ class Fit:
         # Without the rows, take the case in which an echo counts most: that of a constant column.
         echo = self.echo if self.has_rows else max(1.0, np.sum(self.echo))
         noise = self.rows.dispersion * np.atleast_1d(echo)
-        return self.curvature.error(noise, share, self.curvature.response(pull))
+        shift = np.column_stack([self.curvature.response(one) for one in (pull, self._repulsion())])
+        return self.curvature.error(noise, share, shift, self._sandwich())
+
+    def _repulsion(self) -> Array:
+        """The tilts by which bounds push the means away, where generous noise fails to resist."""
+        coef, generous = self.coef, 1 - self.rows.dispersion / _GENEROUS
+        if not isinstance(coef, Marginals) or generous <= 0:
+            return np.zeros(coef.mean.size)
+        (lower, upper), (centre, variance, _) = coef.bounds, coef.law.at(0 * coef.tilt)
+        variance = np.where(variance > 0, variance, np.inf)
+        excess = np.maximum(np.abs(coef.tilt) - np.abs(coef.mean - centre) / variance, 0)
+        # A mean has been pushed no further than it lies from its bound.
+        gap = np.where(coef.tilt < 0, coef.mean - lower, upper - coef.mean)
+        left = np.maximum(self.curvature.left(), 1e-300)
+        with np.errstate(all="ignore"):
+            return np.asarray(generous * np.sign(coef.tilt) * np.fmin(excess, gap / left))
+
+    @property
+    def _pooling(self) -> float:
+        """How far all rows are taken to be equally noisy: 1 if wholly."""
+        return _POOLED / max(self._counting * self.rows.freedom, _POOLED)
+
+    @cached_property
+    def _counting(self) -> float:
+        """The share of the rows that count: under a tight law, only those beside a bound do."""
+        weights, precision = self.weights, self.precision / self.precision.max()
+        return float((weights @ precision) ** 2 / (weights @ precision**2) / weights.sum())
+
+    @cached_property
+    def _unevenness(self) -> Array | None:
+        """Each row's squared multiplier over what equally noisy rows would give, drawn toward 1."""
+        rows, precision, squares = self.rows, self.precision, self.noise.tilt**2
+        weights = self.weights * (self.noise.prior_variance + self.extra_variance > 0)
+        if self._pooling == 1 or not self.has_rows or not weights @ squares:
+            return None
+        squares = squares / np.maximum(1 - rows.leverage, _LEAST_FREE) ** 2
+        own = squares / (weights @ squares) * ((weights @ precision) / precision)
+        return np.where(weights > 0, own + (1 - own) * self._pooling, 1)
+
+    def _sandwich(self) -> Array | None:
+        """White's errors: the curvature's basis, with each row scaled by its own noise."""
+        if self._unevenness is None:
+            return None
+        basis = self.curvature.basis
+        if self.tail < np.inf:  # where the outliers lie, the fit is held less firmly
+            slopes = 1 - 2 * self.noise.tilt**2 / self.precision / (self.tail + 1)
+            slopes /= max(np.average(slopes, weights=self.weights * self.precision), _LEAST_SLOPE)
+            slopes += (1 - slopes) * self._pooling
+            values, vectors = np.linalg.eigh(basis.T * slopes @ basis)
+            basis = basis @ (vectors / np.maximum(values, _LEAST_SLOPE) @ vectors.T)
+        return np.asarray(basis * np.sqrt(self._unevenness)[:, None])
 
     def student(self, tail: float) -> float:
         """The multiple of a standard error that leaves `tail` on each side."""
-        rows, weights, precision = self.rows, self.weights, self.precision / self.precision.max()
-        # Under a tight law only the rows beside a bound count, so their number sets the doubt.
-        counting = (weights @ precision) ** 2 / (weights @ precision**2) / weights.sum()
-        return float(-stdtrit(max(counting * rows.steadiness, min(rows.steadiness, 5)), tail))
+        rows, weights = self.rows, self.weights
+        freedom = self._counting * rows.steadiness
+        if self._unevenness is not None and rows.leverage.any():  # a few noisy rows may decide
+            parts = rows.leverage / rows.leverage.max() * self._unevenness
+            freedom = min(freedom, (weights @ parts) ** 2 / (weights @ parts**2))
+        return float(-stdtrit(max(freedom, min(rows.steadiness, 5)), tail))
 
     def noise_interval(self, tail: float) -> Array:
         """The ends of a new row's noise about its centre, leaving `tail` on each side."""

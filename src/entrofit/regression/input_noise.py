@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from entrofit.core.arrays import Array
 from entrofit.core.density import Density
@@ -15,9 +16,10 @@ from entrofit.regression.base import RandomizedModel
 from entrofit.regression.curves.fits import Chosen, fit_from
 from entrofit.regression.curves.models import Line
 from entrofit.regression.curves.tangent import Curved
+from entrofit.regression.feasibility import Polytope
 from entrofit.regression.fit import Fit
 from entrofit.regression.marginals import Densities, Marginals, Quantities
-from entrofit.regression.priors import Knowledge, parse_bounds
+from entrofit.regression.priors import Knowledge, by_name, parse_bounds
 
 _MOST_DISCOUNT = 0.7  # of the curvature in any direction: past it, the prior sets the interval
 _MOST_DISCOUNTED = 300  # columns
@@ -35,6 +37,11 @@ class NoisyInputModel(RandomizedModel):
     @property
     def _input_shape(self) -> tuple[int, ...]:
         return self.noise_.size, self.n_features_in_
+
+    def _input_knowledge(self, shape: tuple[int, ...]) -> Knowledge:
+        given = self.input_noise_bounds, self.input_noise_prior
+        bounds, prior = (by_name(part, self._column_names) for part in given)
+        return input_knowledge(bounds, prior, shape)
 
     @property
     def input_noise_(self) -> Array:
@@ -64,6 +71,35 @@ class NoisyInputModel(RandomizedModel):
         by_row = cells.divergence.reshape(self.noise_.size, -1).sum(axis=1)
         return entropy - float(self.fit_.weights @ by_row)
 
+    def coef_range(self, columns: Any = None, *, X: ArrayLike | None = None) -> Array:
+        """Return the lowest and highest value of each coefficient that the bounds and data allow.
+
+        If the bounds are right, the truth lies inside. Unbounded noise rules nothing out.
+
+        Parameters
+        ----------
+        columns : sequence of int, optional
+            By default all; each takes two linear programs.
+        X : array of shape (rows, columns), optional
+            The training data. It is needed only past a million cells, which a fit does not keep.
+
+        Returns
+        -------
+        ndarray of shape (columns, 2)
+        """
+        fit, chosen = self._fitted, np.arange(self.coef_.size)
+        if self._cells is not None or getattr(self, "model", None) is not None:
+            raise ValueError(
+                "With input noise or a nonlinear model, the allowed values form no convex set."
+            )
+        design = fit.design if X is None else self._gradient(self._inputs(X))
+        if len(design) != fit.target.size or (X is not None and not _balances(fit, design)):
+            raise ValueError("Pass the training data, unchanged, as coef_range(X=...).")
+        polytope = Polytope(design, fit.target, fit.coef.bounds, fit.noise.bounds)
+        return polytope.ranges(
+            chosen if columns is None else chosen[columns].ravel(), fit.coef.mean
+        )
+
     def summary(self, level: float = 0.9) -> Summary:
         """Describe the fit: estimates, intervals at `level`, and the bounds and laws in use."""
         summary, cells = super().summary(level), self._cells
@@ -72,6 +108,11 @@ class NoisyInputModel(RandomizedModel):
         law = cells.name(int(cells.prior_variance.argmax()))
         fact = "Input noise", f"{law}, largest fitted {np.abs(cells.mean).max():.5g}"
         return replace(summary, facts=[*summary.facts, fact])
+
+
+def _balances(fit: Fit, design: Array) -> bool:
+    misfit = fit.target - design @ fit.coef.mean - fit.residual
+    return bool(np.abs(misfit).max() <= 1e-6 * np.abs(fit.target).max())
 
 
 def input_knowledge(bounds: Any, prior: Any, shape: tuple[int, ...]) -> Knowledge:
@@ -100,7 +141,7 @@ class _NoisyRegression(Regression):
 
     input_noise: Law
 
-    def fit(self) -> Fit:
+    def _fit(self) -> Fit:
         pilot = self._pilot()
         coef: Any = pilot.coef
         laws = coef.law, pilot.noise.law, self.input_noise

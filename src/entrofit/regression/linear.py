@@ -10,11 +10,10 @@ from entrofit.core.arrays import Array, finite_vector
 from entrofit.core.errors import InfeasibleError
 from entrofit.core.laws import Mixed, Normal
 from entrofit.regression.automatic import Regression
-from entrofit.regression.feasibility import Polytope, renumbered
+from entrofit.regression.feasibility import renumbered
 from entrofit.regression.fit import Fit
 from entrofit.regression.input_noise import (
     NoisyInputModel,
-    input_knowledge,
     input_noises,
     with_input_noise,
 )
@@ -97,14 +96,14 @@ class EntropyRegressor(NoisyInputModel):
         """Fit `X` of shape (rows, columns) to `y`. A weight counts as that many copies of a row."""
         X, y = self._training_data(X, y)
         weights = _checked_weights(sample_weight, y.size)
-        coef = Knowledge.parse(self.coef_bounds, self.coef_prior, X.shape[1], "coef")
+        coef = self._knowledge_by_name(self._column_names, X.shape[1])
         noise = Knowledge.parse(self.noise_bounds, self.noise_prior, y.size, "noise")
         regression, origin = Regression(X, y, weights, coef, noise), None
         if self.fit_intercept:
             regression, origin = with_intercept(regression, self._intercept_knowledge())
         cells, self.input_fit_ = None, None
         if self.input_noise_bounds is not None:
-            cells = input_knowledge(self.input_noise_bounds, self.input_noise_prior, X.shape)
+            cells = self._input_knowledge(X.shape)
             regression = with_input_noise(regression, cells)
         fit = regression.fit() if weights[weights.argmin()] else _fit_counted_rows(regression)
         if cells is not None:
@@ -118,33 +117,6 @@ class EntropyRegressor(NoisyInputModel):
         # Classical GME puts a bounded intercept on points, like any other coefficient.
         shared = upper - lower < np.inf and hasattr(self.coef_prior, "probabilities")
         return Knowledge(lower, upper, self.coef_prior if shared else "auto", 1)
-
-    def coef_range(self, columns: Any = None, *, X: ArrayLike | None = None) -> Array:
-        """Return the lowest and highest value of each coefficient that the bounds and data allow.
-
-        If the bounds are right, the truth lies inside. Unbounded noise rules nothing out.
-
-        Parameters
-        ----------
-        columns : sequence of int, optional
-            By default all; each takes two linear programs.
-        X : array of shape (rows, columns), optional
-            The training data. It is needed only past a million cells, which a fit does not keep.
-
-        Returns
-        -------
-        ndarray of shape (columns, 2)
-        """
-        fit, chosen = self._fitted, np.arange(self.coef_.size)
-        if self._cells is not None:
-            raise ValueError("With input noise, the allowed coefficients form no convex set.")
-        design = fit.design if X is None else self._gradient(self._inputs(X))
-        if len(design) != fit.target.size or (X is not None and not _balances(fit, design)):
-            raise ValueError("Pass the training data, unchanged, as coef_range(X=...).")
-        polytope = Polytope(design, fit.target, fit.coef.bounds, fit.noise.bounds)
-        return polytope.ranges(
-            chosen if columns is None else chosen[columns].ravel(), fit.coef.mean
-        )
 
     def _gradient(self, inputs: Array) -> Array:
         return inputs if self.origin_ is None else with_ones(inputs, self.origin_)
@@ -188,11 +160,6 @@ def held_intercept(fit: Fit, draws: Array, has_intercept: bool) -> Array:
     if has_intercept and upper[-1] - lower[-1] == np.inf:
         draws[:, -1] = fit.coef.mean[-1]
     return draws
-
-
-def _balances(fit: Fit, design: Array) -> bool:
-    misfit = fit.target - design @ fit.coef.mean - fit.residual
-    return bool(np.abs(misfit).max() <= 1e-6 * np.abs(fit.target).max())
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Array:

@@ -23,6 +23,7 @@ from entrofit.regression.systems import factorize, gram_root
 
 # Rows for each effective parameter, below which the residuals say too little of their law.
 _TIGHT_ROWS, _HEAVY_ROWS = 4.0, 2.5
+_TIGHT_EXTRA = 15  # more rows: fewer normal residuals often fill an interval by chance
 _LIGHT_KURTOSIS, _HEAVY_KURTOSIS = 2.5, 3.5  # screens that spare most fits the trial
 _TIGHT_MARGIN, _HEAVY_MARGIN = 1.5, 2.5  # nats by which to beat the normal law
 # A tight bound lies beyond the largest residual by this many times parameters / rows, and by at
@@ -33,6 +34,7 @@ _CROWDED = 0.55  # mean square over squared reach: 1/3 if uniform, 1 for a two-v
 _TAILS = np.array([2.0, 4.0, 8.0])  # Student's degrees of freedom on offer
 _MOST_REWEIGHTINGS, _SETTLED = 15, 0.15  # the second in standard errors of the fit
 _WORST = 1_000  # residuals, whose rows' own leverages are worth computing
+_BULK = 4.0  # mean absolute residuals
 _MOST_LEVEL_SHIFT, _FALSE_ALARM = 2.5, 0.001  # in standard errors; a probability
 
 
@@ -60,7 +62,7 @@ def choose(
     kurtosis = count * (weights @ squares**2) / (weights @ squares) ** 2
     other = None
     with suppress(ConvergenceError):  # the normal fit stands, and is verified
-        if kurtosis < _LIGHT_KURTOSIS and count > _TIGHT_ROWS * parameters:
+        if kurtosis < _LIGHT_KURTOSIS and count > _TIGHT_ROWS * parameters + _TIGHT_EXTRA:
             other = _tight(problem, balance, parameters / count)
         elif kurtosis > _HEAVY_KURTOSIS:
             other = _heavy(problem, balance, parameters / count, reweighted)
@@ -169,9 +171,12 @@ def _moves_too_far(problem: Problem, normal: Array, other: Array, parameters: fl
     Skewed noise fails it. Only the normal law then estimates the mean.
     """
     weights = problem.weights
-    level = _mean(weights, other - normal)
-    if weights.sum() * level**2 > _MOST_LEVEL_SHIFT**2 * _mean(weights, other**2):
-        return True
+    shifted = other - _mean(weights, normal)
+    # A few huge residuals would hide the skew of the rest, so look again with those drawn in.
+    limit = _BULK * _mean(weights, np.abs(other))
+    for residual in shifted, np.clip(shifted, -limit, limit):
+        if (weights @ residual) ** 2 > _MOST_LEVEL_SHIFT**2 * (weights @ residual**2):
+            return True
     moved = weights @ (normal - other) ** 2
     allowed = chdtri(max(parameters, 1), _FALSE_ALARM) / max(parameters, 1)
     if moved <= allowed * parameters * _mean(weights, other**2):

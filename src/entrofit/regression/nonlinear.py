@@ -14,12 +14,11 @@ from entrofit.core.laws import Tilted, Uniform
 from entrofit.core.summary import Summary
 from entrofit.regression.curve_model import CurveModel, defined
 from entrofit.regression.curves.fits import fit_curve
-from entrofit.regression.curves.models import Curve
+from entrofit.regression.curves.models import Curve, parameter_names
 from entrofit.regression.curves.tangent import Curved
 from entrofit.regression.fit import Fit
 from entrofit.regression.higher_moments.joint import MOST_ROWS, Joint
 from entrofit.regression.higher_moments.power_laws import OnePower, Powers, power_range
-from entrofit.regression.input_noise import input_knowledge
 from entrofit.regression.marginals import Marginals
 from entrofit.regression.priors import Knowledge
 
@@ -106,13 +105,13 @@ class NonlinearRegressor(CurveModel):
         )
         X, y = self._training_data(X, y)
         self._check_balance(y.size)
-        coef = Knowledge.parse(self.coef_bounds, self.coef_prior, size, "coef")
+        coef = self._knowledge_by_name(parameter_names(self.model, self.coef_bounds), size)
         noise = Knowledge.parse(self.noise_bounds, self.noise_prior, y.size, "noise")
         curve, unset = self._curve(coef.lower, coef.upper, size), Uniform(0.0, 0.0)
         curved = Curved(curve, X, y, np.ones(y.size), unset, unset)
         if self.input_noise_bounds is not None:
             shape = X.shape[: 1 if self.flat_inputs_ else 2]
-            cells = input_knowledge(self.input_noise_bounds, self.input_noise_prior, shape)
+            cells = self._input_knowledge(shape)
             curved = replace(curved, input_noise=cells.law(), noisy=X.shape[1])
         if self.balance == "ensemble":
             self._fit_ensemble(curved, curve, coef, noise)

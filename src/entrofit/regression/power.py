@@ -93,6 +93,8 @@ class PowerRegressor(RandomizedModel):
         linear = Regression(
             scores.design(design), rest, weights, Chosen.of(standard, X.shape[1]), noise
         )
+        noise = noise.trimmed(lambda free: replace(linear, noise=free).fit().residual)
+        linear = replace(linear, noise=noise)
         law, tail, balance = _solve(
             _PowerProblem(design, y - offset, weights, block, standard), linear
         )
@@ -103,6 +105,11 @@ class PowerRegressor(RandomizedModel):
         self.fit_ = Fit(coef, noises, y, weights, linear.design, tail=tail).compacted()
         return self
 
+    @property
+    def input_noise_(self) -> Array:
+        """Zeros in the shape of `X`: this model takes its inputs as exact."""
+        return np.zeros((self.noise_.size, self.n_features_in_))
+
     def _block(self, columns: int) -> PowerBlock:
         degree = whole_number(self.degree, "degree", 1, _MOST_DEGREE)
         if columns % degree or columns > _MOST_COLUMNS:
@@ -110,7 +117,7 @@ class PowerRegressor(RandomizedModel):
                 f"X must hold {degree} blocks of equal width side by side, one for each power, "
                 f"and at most {_MOST_COLUMNS:,} columns in all, but it has {columns:,}."
             )
-        coef = Knowledge.parse(self.coef_bounds, self.coef_prior, columns // degree, "coef")
+        coef = self._knowledge_by_name(self._column_names[: columns // degree], columns // degree)
         if coef.any_open:
             raise ValueError(
                 "A power model needs finite coef_bounds, or a SciPy distribution as coef_prior: "

@@ -1,5 +1,6 @@
 """What the user knows of some quantities, their bounds and their prior, and the law it implies."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +13,9 @@ from entrofit.core.node_laws import CutNormal, CutPrior, Points, cut_quantile, t
 _MOST_POINTS = 10_000
 _AS_GOOD_AS_INFINITE = 1e100  # the square of a much wider bound would leave the floats
 _PRIOR_TAIL = 1e-12  # where a SciPy prior is cut on a side that no bound closes
+# A tail is heavy if it reaches this many interquartile ranges; Laplace's is cut at 19.
+_HEAVY, _UNSEEN = 30.0, 1e-6  # the second is the most probability beyond a bound that says nothing
+_ROOM, _KEPT = 1.5, 0.01  # a trimmed tail holds the residuals with this room, and this quantile
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,33 @@ def parse_bounds(bounds: Any, shape: tuple[int, ...], name: str) -> tuple[Any, A
     return lower, upper
 
 
+def by_name(given: Any, names: Sequence[str]) -> Any:
+    """Bounds or a SciPy prior, with each labelled part (a Series) in the order of `names`."""
+    if not len(names):
+        return given
+    if _is_scipy(given):
+        keywords = {key: _ordered(value, names) for key, value in given.kwds.items()}
+        return given.dist(*(_ordered(value, names) for value in given.args), **keywords)
+    if _labels(given) & set(names):
+        raise ValueError("Bounds labelled by name must come as a pair (lower, upper).")
+    return [_ordered(end, names) for end in given] if isinstance(given, tuple | list) else given
+
+
+def _labels(values: Any) -> set[str]:
+    return {key for key in getattr(values, "keys", tuple)() if isinstance(key, str)}
+
+
+def _ordered(values: Any, names: Sequence[str]) -> Any:
+    if not (labels := _labels(values)):
+        return values
+    if odd := labels ^ set(names):
+        raise ValueError(
+            f"Labelled bounds and priors must have one value for each name, but {min(odd)!r} is "
+            "missing or unknown. To match by position, pass arrays."
+        )
+    return np.array([values[name] for name in names]).T
+
+
 def _end(end: Array, shape: tuple[int, ...], name: str) -> Any:
     if not end.ndim:
         value = float(end)
@@ -129,6 +160,11 @@ class Knowledge:
         return not (_is_scipy(self.prior) or _any((self.lower > -np.inf) | (self.upper < np.inf)))
 
     @property
+    def shaped(self) -> bool:
+        """Whether the prior is a SciPy distribution other than the normal."""
+        return _is_scipy(self.prior) and self.prior.dist.name != "norm"
+
+    @property
     def needs_bounds(self) -> bool:
         """Whether the prior needs two bounds where the user gave fewer."""
         return self.prior != "auto" and self.any_open
@@ -148,28 +184,56 @@ class Knowledge:
         upper = np.where(np.isinf(self.upper) & self.open, self.anchor + reach, self.upper)
         return replace(self, lower=lower[()], upper=upper[()])
 
-    def law(self, width: Any = 0.0) -> Law:
-        """The law, in which an open quantity is normal with standard deviation `width`."""
+    def trimmed(self, residuals: Callable[["Knowledge"], Array]) -> "Knowledge":
+        """The same noise, with each heavy tail cut just beyond the `residuals` of a fit without it.
+
+        The far end of such a tail would supply any mean at almost no cost in entropy, and the
+        rows would count for nothing. Cut nearer, it acts as Huber's loss does.
+        """
+        if not self.shaped:
+            return self
+        prior = self.prior
+        middle, far = prior.median(), _HEAVY * (prior.ppf(0.75) - prior.ppf(0.25))
+        below = (middle - self.lower > far) & (prior.cdf(self.lower) < _UNSEEN)
+        above = (self.upper - middle > far) & (prior.sf(self.upper) < _UNSEEN)
+        if not np.any(below | above):
+            return self
+        ends = np.where(below, -np.inf, self.lower)[()], np.where(above, np.inf, self.upper)[()]
+        found = residuals(Knowledge(*ends, "auto", self.size))
+        reach = _ROOM * np.abs(found - middle).max()
+        low, high = (
+            np.minimum(middle - reach, prior.ppf(_KEPT)),
+            np.maximum(middle + reach, prior.isf(_KEPT)),
+        )
+        return replace(
+            self,
+            lower=np.maximum(self.lower, np.where(below, low, -np.inf))[()],
+            upper=np.minimum(self.upper, np.where(above, high, np.inf))[()],
+        )
+
+    def law(self, width: Any = 0.0, slack: float = 1.0) -> Law:
+        """The law: an open quantity is normal with deviation `width`, and pulls `1 / slack`."""
         sides = 1 * (self.lower > -np.inf) + (self.upper < np.inf)
         fixed = self.lower == self.upper
         if _any(sides):  # a normal law holds a width of 0 by itself, but a cut one does not
             fixed = fixed | (self.open & (width == 0))
         kinds = sides + fixed * (3 - sides)
         if not isinstance(kinds, np.ndarray) or not _any(kinds - kinds[0]):
-            return self._law(int(pick(kinds, 0)), width)
+            return self._law(int(pick(kinds, 0)), width, slack)
         present, kinds = np.unique(kinds, return_inverse=True)
         members = [np.flatnonzero(kinds == rank) for rank in range(present.size)]
         parts = zip(present, members, strict=True)
-        return Mixed(tuple(self.take(i)._law(kind, pick(width, i)) for kind, i in parts), kinds)
+        laws = (self.take(i)._law(kind, pick(width, i), slack) for kind, i in parts)
+        return Mixed(tuple(laws), kinds)
 
-    def _law(self, finite_sides: int, width: Any) -> Law:
+    def _law(self, finite_sides: int, width: Any, slack: float) -> Law:
         """The law of quantities that all have this many finite sides; 3 stands for fixed."""
         if finite_sides == 3:
             return Uniform(self.anchor, self.anchor)
         if _is_scipy(self.prior):
-            if self.prior.dist.name != "norm":
+            if self.shaped:
                 return CutPrior(self.prior, self.lower, self.upper)
-            centre, width = self.prior.mean(), self.prior.std()
+            centre, width, slack = self.prior.mean(), self.prior.std(), 1.0
         elif finite_sides == 2:
             if isinstance(self.prior, Discrete):
                 return Points(self.lower, self.upper, self.prior.probabilities)
@@ -177,8 +241,8 @@ class Knowledge:
         else:
             centre = self.anchor
         if finite_sides == 0:
-            return Normal(centre, width**2)
-        return CutNormal(centre, width, self.lower, self.upper)
+            return Normal(centre, slack * width**2)
+        return CutNormal(centre, width, self.lower, self.upper, slack)
 
 
 def _any(truths: Any) -> bool:

@@ -1,6 +1,6 @@
 """The quasi-moment model: one probability for each coefficient and each noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,12 +11,12 @@ from entrofit.core.arrays import Array
 from entrofit.regression.automatic import Regression
 from entrofit.regression.curve_model import CurveModel
 from entrofit.regression.curves.fits import Chosen, CurveFit, fit_curve, fit_from
-from entrofit.regression.curves.models import Curve, Line
+from entrofit.regression.curves.models import Curve, Line, parameter_names
 from entrofit.regression.curves.relinearize import settle_nearby
 from entrofit.regression.curves.tangent import Curved
 from entrofit.regression.input_noise import cell_bounds
 from entrofit.regression.noise_laws import covering_bound
-from entrofit.regression.priors import Knowledge, parse_bounds
+from entrofit.regression.priors import Knowledge, by_name, parse_bounds
 from entrofit.regression.probabilities import Boltzmann, FermiDirac, Probabilities, Solver
 
 _LAWS = {"fermi-dirac": FermiDirac, "interval": Boltzmann, "normalized": Boltzmann}
@@ -95,7 +95,10 @@ class QuasiMomentRegressor(CurveModel):
         self._check_options()
         X, y = self._training_data(X, y)
         size = X.shape[1] if self.model is None else self._count_coefficients()
-        coef = self._law(parse_bounds(self.coef_bounds, (size,), "coef_bounds"), (size,), "coef")
+        columns = self._column_names
+        names = columns if self.model is None else parameter_names(self.model, self.coef_bounds)
+        bounds = parse_bounds(by_name(self.coef_bounds, names), (size,), "coef_bounds")
+        coef = self._law(bounds, (size,), "coef", names)
         curve = None if self.model is None else self._curve(coef.lower, coef.upper, size)
         curved = Curved(curve or Line(), X, y, np.ones(y.size), coef, coef)
         noise = Knowledge.parse(self.noise_bounds, "auto", y.size, "noise")
@@ -104,7 +107,8 @@ class QuasiMomentRegressor(CurveModel):
         curved = replace(curved, noise=self._law((noise.lower, noise.upper), y.shape, "noise"))
         if self.input_noise_bounds is not None:
             shape = X.shape[: 1 if self.flat_inputs_ else 2]
-            cells = self._law(cell_bounds(self.input_noise_bounds, shape), shape, "input_noise")
+            bounds = cell_bounds(by_name(self.input_noise_bounds, columns), shape)
+            cells = self._law(bounds, shape, "input_noise", columns)
             curved = replace(curved, input_noise=cells, noisy=X.shape[1])
         fit, means = self._solve(curved, curve, size)
         self.fit_, self.row_tilts_ = fit.compacted(), means.row_tilt
@@ -133,8 +137,10 @@ class QuasiMomentRegressor(CurveModel):
         tangent, means, _ = settle_nearby(curved, _fit(newton, curve, size).means.point)
         return CurveFit(tangent.fitted(means), means)
 
-    def _law(self, bounds: tuple[Any, Any], shape: tuple[int, ...], name: str) -> Probabilities:
-        law, given = _LAWS[self.probabilities], getattr(self, f"{name}_prior")
+    def _law(
+        self, bounds: tuple[Any, Any], shape: tuple[int, ...], name: str, labels: Sequence[str] = ()
+    ) -> Probabilities:
+        law, given = _LAWS[self.probabilities], by_name([getattr(self, f"{name}_prior")], labels)[0]
         if not np.isfinite(bounds[1] - bounds[0]).all():
             raise ValueError(f"A quasi-moment model needs finite {name}_bounds on both sides.")
         try:

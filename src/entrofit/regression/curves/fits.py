@@ -23,6 +23,8 @@ _ROUNDS, _SETTLED = 8, 0.1  # the noise's width follows the fit until it changes
 _FLAT = 10.0
 _SNUG = 1.5  # the same beside one bound: the prior's mean is then near the data's value
 _SNUG_DOUBT = 4.0  # that prior is no knowledge, so the truth may be two of its deviations off
+# Residuals with this many degrees of freedom can show that the stated noise is generous.
+_TELLING, _MOST_SLACK = 5, 1e8
 _ASSUMED_NOISE = 1e-4  # of the target's spread: small enough that the data lead the search
 
 
@@ -42,7 +44,7 @@ class Chosen(Knowledge):
     def anchor(self) -> Any:
         return self.prior.at(np.zeros(self.size)).mean
 
-    def law(self, width: Any = 0.0) -> Law:
+    def law(self, width: Any = 0.0, slack: float = 1.0) -> Law:
         return self.prior  # type: ignore[no-any-return]
 
 
@@ -69,12 +71,14 @@ def fit_curve(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -
 
     The laws of the coefficients and of the noise in `curved` are replaced.
     """
+    noise = noise.trimmed(lambda free: fit_curve(curved, curve, coef, free).fit.residual)
     starts, lower, upper = best_starts(_misfit(curved, curve, coef, noise))
     if (lower > curve.lower).any() or (upper < curve.upper).any():
         coef = replace(coef, lower=lower, upper=upper)
     if curved.noisy:
         _check_acts_by_row(curve, curved.inputs, starts[0])
-    curved = replace(curved, coef=_coef_law(curved, coef, noise, starts[0]))
+    law, share = _coef_law(curved, coef, noise, starts[0])
+    curved = replace(curved, coef=law)
     fits, errors = [], []
     # Fits with noise laws of their own have no entropies to compare.
     for start in starts[: 1 if noise.any_open else None]:
@@ -85,7 +89,6 @@ def fit_curve(curved: Curved, curve: Curve, coef: Knowledge, noise: Knowledge) -
     if not fits:
         raise min(errors, key=lambda error: getattr(error, "noise_scale", None) or 0.0)
     best = min(fits, key=lambda found: found.means.divergence)
-    share = np.where(_one_sided(coef), _SNUG_DOUBT, 1.0)[()]
     return best._replace(fit=replace(best.fit, prior_share=share))
 
 
@@ -181,9 +184,10 @@ def _prior(known: Knowledge) -> Normal:
     return Normal(np.where(known.open, known.anchor, mean), np.where(known.open, 0.0, variance))
 
 
-def _coef_law(curved: Curved, coef: Knowledge, noise: Knowledge, start: Array) -> Law:
+def _coef_law(curved: Curved, coef: Knowledge, noise: Knowledge, start: Array) -> tuple[Law, Any]:
+    """The parameters' law, and the share of its variance by which the truth may be off."""
     if not coef.any_open:
-        return coef.law()
+        return coef.law(), 1.0
     slopes, stated = curved.model.slopes(curved.inputs, start), _prior(noise).variance
     reach, size = (
         np.linalg.norm(slopes, axis=0),
@@ -194,14 +198,18 @@ def _coef_law(curved: Curved, coef: Knowledge, noise: Knowledge, start: Array) -
     width = _FLAT * np.maximum(distance, natural)
     # A wide prior beside one bound has its mean far out, and would drag a weak parameter there.
     residual = curved.target - curved.model.values(curved.inputs, start)
-    variance = residual @ residual / max(residual.size - start.size, 1) + stated.mean()
+    freedom = residual.size - start.size
+    seen, slack = residual @ residual / max(freedom, 1), 1.0
+    if freedom >= _TELLING and stated.any() and not coef.needs_bounds:
+        slack = max(1.0, stated.mean() / max(seen, stated.mean() / _MOST_SLACK))
+    variance = seen + stated.mean() / slack
     curvature = Curvature(slopes / np.sqrt(variance + (1e-12 * size) ** 2 + 1e-200), width**2)
     error = width * np.sqrt(1 - curvature.decided())
-    width = np.where(
-        _one_sided(coef), _SNUG * np.maximum(np.maximum(distance, error), 1e-9 * width), width
-    )
+    snug = _SNUG * np.maximum(np.maximum(distance, error), 1e-9 * width)
+    width = np.where(_one_sided(coef), snug, width / slack**0.5)
     width = np.clip(np.where(width > 0, width, 1.0), 1e-100, 1e90)
-    return (coef.closed(width) if coef.needs_bounds else coef).law(width)
+    share = np.where(_one_sided(coef), _SNUG_DOUBT / slack, 1.0)[()]
+    return (coef.closed(width) if coef.needs_bounds else coef).law(width, slack), share
 
 
 def _one_sided(coef: Knowledge) -> Any:

@@ -1,5 +1,6 @@
 """The dynamic randomized model: a Volterra series in the input, with feedback of the output."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, cast
 
@@ -16,7 +17,7 @@ from entrofit.regression.curvature import Covariance
 from entrofit.regression.feasibility import Polytope, renumbered
 from entrofit.regression.linear import with_intercept, with_ones
 from entrofit.regression.marginals import Marginals
-from entrofit.regression.priors import Knowledge, parse_bounds
+from entrofit.regression.priors import Knowledge, by_name, parse_bounds
 from entrofit.regression.volterra.envelope import Envelope, automatic_widths
 from entrofit.regression.volterra.simulation import UNSTABLE, System, autocorrelation, is_stable
 from entrofit.regression.volterra.terms import Terms, lagged
@@ -24,6 +25,11 @@ from entrofit.regression.volterra.terms import Terms, lagged
 __all__ = ["Envelope", "Forecast", "VolterraRegressor", "volterra_terms"]
 
 _MOST_FEEDBACK = 200
+_NEAR_ONE = 0.1  # a sum of the feedback further than this from 1 is no integrator's
+_INTEGRATING = (
+    "The feedback's sum cannot be told from 1, as for a tank or a position. Such a system has no "
+    "steady state for predict to start from: use forecast, or fit the output's differences."
+)
 _LEAST_WIDTH = 1e-3  # beside given bounds, which may need a term that the evidence would shut off
 
 
@@ -161,8 +167,11 @@ class VolterraRegressor(RandomizedModel):
         kernel = self.kernel_bounds
         if isinstance(kernel, Envelope):
             kernel = kernel.bounds(terms.memory, terms.degree)
+        elif not isinstance(kernel, str):
+            kernel = by_name(kernel, terms.names("u"))
         kernel = parse_bounds(kernel, (terms.size,), "kernel_bounds")
-        feedback = parse_bounds(self.feedback_bounds, (self.feedback,), "feedback_bounds")
+        feedback = by_name(self.feedback_bounds, _feedback_names(self.feedback))
+        feedback = parse_bounds(feedback, (self.feedback,), "feedback_bounds")
         lower, upper = (
             np.r_[np.full(terms.size, own), np.full(self.feedback, fed)]
             for own, fed in zip(kernel, feedback, strict=True)
@@ -211,8 +220,7 @@ class VolterraRegressor(RandomizedModel):
     @property
     def coef_names_(self) -> list[str]:
         """Such as "u[t]", "u[t]*u[t-2]" and "y[t-1]"."""
-        lags = range(1, self.feedback_coef_.size + 1)
-        return self.terms_.names("u") + [f"y[t-{lag}]" for lag in lags]
+        return self.terms_.names("u") + _feedback_names(self.feedback_coef_.size)
 
     @property
     def kernels_(self) -> list[Array]:
@@ -230,11 +238,25 @@ class VolterraRegressor(RandomizedModel):
         """Whether the feedback lets a disturbance die away."""
         return is_stable(self.feedback_coef_)
 
+    @property
+    def input_noise_(self) -> Array:
+        """Zeros in the shape of `u`: this model takes its input as exact."""
+        return np.zeros(self.noise_.size + self._first_row)
+
     # Simulation.
+
+    @property
+    def _integrates(self) -> bool:
+        """Whether the feedback is stable, but its sum cannot be told from 1."""
+        gap, lags = 1 - self.feedback_coef_.sum(), np.zeros((1, self.fit_.coef.mean.size))
+        lags[0, self.terms_.size : self._size] = 1
+        near = gap < _NEAR_ONE and self.stable_
+        return bool(near and gap**2 < 9 * self.fit_.covariance.of(lags)[0])
 
     def _inputs(self, X: Any) -> Array:
         """The input, less its origin, after a rest at its first value."""
-        self._fitted  # noqa: B018
+        if self._integrates:
+            warnings.warn(_INTEGRATING, RuntimeWarning, stacklevel=3)
         return np.pad(finite_vector(X, "u") - self.input_origin_, (self.terms_.memory, 0), "edge")
 
     def _system(self, coef: Array) -> System:
@@ -305,6 +327,7 @@ class VolterraRegressor(RandomizedModel):
         summary, terms = super().summary(level), self.terms_
         order = f"memory {terms.memory}, degree {terms.degree}, feedback {self.feedback_coef_.size}"
         notes = [] if self.stable_ else [UNSTABLE.format("The model is")]
+        notes += [_INTEGRATING] * self._integrates
         if (echo := self.fit_.echo).size > 1:
             notes.append(
                 f"Successive residuals correlate ({echo[echo.size // 2 + 1]:.2f}). The intervals "
@@ -318,6 +341,10 @@ class VolterraRegressor(RandomizedModel):
         from entrofit.plots.models import plot_volterra
 
         return plot_volterra(self, u_future)
+
+
+def _feedback_names(count: int) -> list[str]:
+    return [f"y[t-{lag}]" for lag in range(1, count + 1)]
 
 
 def _level(series: Array) -> float:
