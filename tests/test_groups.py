@@ -119,10 +119,15 @@ def tasks_done(client):
 
 @pytest.fixture(scope="module")
 def cluster():
+    import dask
     from distributed import Client
 
     local = {"host": "127.0.0.1", "dashboard_address": None}
     # Without a dashboard the scheduler still serves HTTP: keep that on loopback too.
     http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with Client(n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **local) as client:
+    with (
+        # A local cluster drops a worker for good if it is down again 15 s after a death.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        Client(n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **local) as client,
+    ):
         yield client
