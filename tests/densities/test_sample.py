@@ -97,6 +97,15 @@ def test_a_pile_inside_the_support_becomes_an_atom():
     assert fit.quantile_interval(below + 0.12) == (1.5, 1.5)
 
 
+def test_a_pile_at_the_largest_value_is_a_cap():
+    truth = stats.lognorm(1)
+    claims = np.r_[np.zeros(50), np.minimum(evenly(truth, 200), 4)]
+    fit = ef.from_sample(claims)
+    assert (fit.support(), fit.sf(4)) == ((0, 4), 0)
+    assert_allclose(fit.sf(3.9), 0.8 * truth.sf(3.9), rtol=0.05)
+    assert ef.from_sample(claims, support=(0, np.inf)).sf(4) > 0
+
+
 def test_a_pole_at_an_end_stays_only_if_the_data_show_it():
     assert max(ef.from_sample(x).pdf(0) for x in stats.gamma(3).rvs((30, 30), random_state=0)) < 1
     assert ef.from_sample(evenly(stats.gamma(0.4), 200)).pdf(0) > 1e10

@@ -44,6 +44,9 @@ class Observations:
         piles = _piles(counts)
         if piles.size:
             atoms += zip(values[piles].tolist(), (counts[piles] / size).tolist(), strict=True)
+            if support is None:  # a pile with nothing beyond it is a floor or a cap
+                lower = float(values[0]) if piles[0] == 0 and atoms[0][0] != lower else lower
+                upper = float(values[-1]) if piles[-1] == values.size - 1 else upper
             values, counts = np.delete(values, piles), np.delete(counts, piles)
         if values.size < 2:
             raise ValueError(

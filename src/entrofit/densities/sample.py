@@ -26,7 +26,8 @@ def from_sample(
         At least three finite values.
     support : (lower, upper), optional
         Either end may be infinite. By default `(0, inf)` if no value is negative, else the real
-        line. Two or more values exactly on an end become an atom there.
+        line. Two or more values exactly on an end become an atom there, and so does a pile of
+        equal values elsewhere. By default, a pile at the largest or smallest value is an end.
     weights : array, shape (n,), optional
         Each counts as that many copies of its value.
     exponents : array, optional
