@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import Row, peak_bytes
+from harness import Row, peak_bytes, seconds
+from threadpoolctl import threadpool_limits
 
 import entrofit as ef
 
@@ -59,4 +60,20 @@ def command_line():
         yield Row(f"{name}, --jobs 2", "the same with one BLAS thread", two, run("2", single))
 
 
-BENCHMARKS = [library, command_line]
+def small_fits_under_threads():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 20)), rng.gamma(2, size=200)
+    fits = {
+        "Sample fit with an interval": lambda: ef.from_sample(y).quantile_interval(0.99),
+        "Default regression, 200 x 20": lambda: ef.EntropyRegressor().fit(X, y),
+    }
+    for name, fit in fits.items():
+        fit()  # loads the BLAS libraries, which can be limited only then
+        times = []
+        for threads in (os.cpu_count(), 1):
+            with threadpool_limits(threads):
+                times.append(seconds(fit, clock=time.perf_counter))
+        yield Row(f"{name}, a BLAS thread per core", "the same with one BLAS thread", *times)
+
+
+BENCHMARKS = [library, command_line, small_fits_under_threads]

@@ -15,12 +15,16 @@ AREAS = ["regression", "nonlinear", "samples", "moments", "command_line", "group
 
 
 def duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+    return f"{digits(seconds, 2)} s" if seconds >= 1 else f"{digits(seconds * 1e3, 2)} ms"
+
+
+def digits(number, count):
+    return f"{float(f'{number:.{count}g}'):g}"
 
 
 def line(row):
-    memory = "" if row.peak_bytes is None else f"{row.peak_bytes / 1e6:.2g} MB"
-    ratio = f"{row.seconds / row.peer_seconds:.2g}"
+    memory = "" if row.peak_bytes is None else f"{digits(row.peak_bytes / 1e6, 2)} MB"
+    ratio = digits(row.seconds / row.peer_seconds, 2)
     cells = row.path, row.peer, duration(row.seconds), ratio, memory, row.quality
     return f"| {' | '.join(cells)} |"
 

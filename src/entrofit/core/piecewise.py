@@ -5,6 +5,7 @@ SciPy's `PPoly` spends several times longer on finding the piece than this does 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -41,7 +42,7 @@ class _Finder:
         return self._search(starts)
 
     def _search(self, at: Array) -> Array:
-        return np.searchsorted(self.knots[1:-1], at, side="right")
+        return self.knots[1:-1].searchsorted(at, side="right")
 
     def __call__(self, at: Array) -> Array:
         if at.size < 1000:
@@ -68,7 +69,7 @@ class Piecewise:
         self._find_value = _Finder(np.append(values[0], values[-1, -1]))
 
     def __call__(self, at: Array) -> Array:
-        at = np.clip(at, self._knots[0], self._knots[-1])
+        at = np.minimum(np.maximum(at, self._knots[0]), self._knots[-1])
         piece = self._find(at)
         at -= self._knots.take(piece, mode="clip")
         at /= self._widths.take(piece, mode="clip")
@@ -83,16 +84,23 @@ class Piecewise:
         piece = self._find_value(value)
         powers = self._powers.take(piece, axis=1, mode="clip")
         powers[0] -= value
-        at = np.clip(-powers[0] / powers[1:].sum(axis=0), 0, 1)
-        for _ in range(3):
-            misfit, slope = _horner(powers, at)
-            step = misfit / slope
-            at = np.clip(at - step, 0, 1)
+        # On a single value, NumPy's scalars are several times quicker than its arrays.
+        at, step = np.atleast_1d(*_newton(powers[:, 0] if value.size == 1 else powers))
         # Between two modes a piece is too flat for Newton's method.
         slow = np.flatnonzero(~(np.abs(step) < 1e-6))
         if slow.size:
             at[slow] = _bisect(powers[:, slow])
         return np.asarray(self._knots[piece] + at * self._widths[piece])
+
+
+def _newton(powers: Array) -> tuple[Array, Array]:
+    """Each root within 0 to 1, from the secant's; and the last step toward it."""
+    at: Any = 0.0
+    step = powers[0] / powers[1:].sum(axis=0)
+    for _ in range(3):
+        at = np.minimum(np.maximum(at - step, 0), 1)
+        step = np.divide(*_horner(powers, at))
+    return np.minimum(np.maximum(at - step, 0), 1), step
 
 
 def _horner(powers: Array, at: Array) -> tuple[Array, Array]:

@@ -60,6 +60,15 @@ class Observations:
         """The total weight of the `values`."""
         return float(self.weights.sum())
 
+    def ranks(self) -> Array:
+        """The share of the weight below each value, with half of its own."""
+        if (self.weights == 1).all():  # a running sum would take a sixth of a large fit's time
+            ranks = np.arange(0.5, self.count)
+        else:
+            ranks = self.weights.cumsum() - self.weights / 2
+        ranks /= self.count
+        return ranks
+
     def unrounded(self) -> Self:
         """Spread each tied value over its rounding cell, so that no fit finds spikes in ties."""
         tied = np.flatnonzero(self.weights > 1)

@@ -55,9 +55,7 @@ class Grid:
     @classmethod
     def around(cls, observed: Observations) -> Self:
         sample, count = observed.unrounded(), min(observed.count, _MOST_COUNT)
-        ranks = sample.weights.cumsum()
-        ranks -= sample.weights / 2
-        ranks /= observed.count
+        ranks = sample.ranks()
         axis = _axis(sample, ranks)
         data = axis.coordinate(sample.values)
         anchors = int(np.clip(count**0.35, 3, 32))
