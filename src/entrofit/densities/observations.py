@@ -92,7 +92,8 @@ class Observations:
 
 def _distinct(values: Array, weights: ArrayLike | None) -> tuple[Array, Array]:
     if weights is None:
-        values, counts = np.sort(values), np.ones(values.size)
+        # For a large sample, fresh memory costs more than the arithmetic on it.
+        values, counts = np.sort(values), np.broadcast_to(1.0, values.size)
     else:
         counts = finite_vector(weights, "weights")
         if counts.size != values.size:

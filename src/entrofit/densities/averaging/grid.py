@@ -67,6 +67,7 @@ class Grid:
         t = _fringed(inner, edges)
         gaps = np.diff(t)
         log_widths = np.log((np.append(gaps, 0) + np.append(0, gaps)) / 2)
+        extremes = data[[0, -1]]
         shares = _bin(t, data, sample.weights) / observed.count
         return cls(
             axis,
@@ -77,7 +78,7 @@ class Grid:
             shares,
             count,
             observed.values.size,
-            data[[0, -1]],
+            extremes,
             edges,
         )
 
@@ -131,11 +132,11 @@ def _fringed(inner: Array, edge_widths: tuple[float, float]) -> Array:
 
 
 def _bin(nodes: Array, data: Array, weights: Array) -> Array:
-    """Share each weight between its two neighbouring nodes, keeping its mean."""
+    """Share each weight between its two neighbouring nodes, keeping its mean. Overwrites `data`."""
     starts = data.searchsorted(nodes)
     cells = np.flatnonzero(starts[1:] > starts[:-1])
     totals = np.add.reduceat(weights, starts[cells])
-    means = np.add.reduceat(weights * data, starts[cells]) / totals
+    means = np.add.reduceat(np.multiply(weights, data, out=data), starts[cells]) / totals
     upper = totals * np.clip((means - nodes[cells]) / (nodes[cells + 1] - nodes[cells]), 0, 1)
     binned = np.zeros(nodes.size)
     binned[cells] = totals - upper
