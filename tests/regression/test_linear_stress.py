@@ -9,8 +9,6 @@ from scipy import stats
 
 import entrofit as ef
 
-BATCHES, PROBLEMS = 6, 40
-
 
 def design(rng):
     rows = int(rng.choice([2, 3, 5, 10, 20, 60, 300]))
@@ -175,14 +173,8 @@ def check(seed):
         assert np.abs(plain[0] - scaled[0]).max() <= plain[1]
 
 
-@pytest.mark.parametrize("batch", range(BATCHES))
-def test_any_problem_in_any_units(batch, stress):
-    for seed in range(batch, BATCHES * PROBLEMS * stress, BATCHES):
-        try:
-            check(seed)
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
+def test_any_problem_in_any_units(each_seed):
+    each_seed(check, 240)
 
 
 def test_any_container_gives_the_same_fit(stress):

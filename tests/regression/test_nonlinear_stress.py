@@ -216,10 +216,5 @@ CHECKS = [
 
 
 @pytest.mark.parametrize(("check", "count"), CHECKS)
-def test_generated_problems(check, count, stress):
-    for seed in range(count * stress):
-        try:
-            check(np.random.default_rng(seed))
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
+def test_generated_problems(check, count, each_seed):
+    each_seed(lambda seed: check(np.random.default_rng(seed)), count)

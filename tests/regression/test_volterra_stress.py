@@ -68,11 +68,5 @@ def check(seed):
 
 
 @pytest.mark.filterwarnings("ignore:The feedback.s sum cannot be told from 1")
-@pytest.mark.parametrize("batch", range(2))
-def test_any_record_in_any_units(batch, stress):
-    for seed in range(batch, 60 * stress, 2):
-        try:
-            check(seed)
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
+def test_any_record_in_any_units(each_seed):
+    each_seed(check, 60)
