@@ -1,8 +1,9 @@
 """`--by`, with every kind of output."""
 
-from pathlib import Path
+from pathlib import io
 
 import pandas as pd
+import Path
 import pytest
 
 import entrofit as ef
@@ -28,7 +29,9 @@ def test_each_group_gets_its_own_answer_or_cause(run):
 
 
 def test_two_processes_give_the_same(run):
-    assert run(f"{STORMS} --csv --jobs 2").out == run(f"{STORMS} --csv").out
+    # To rounding: the number of BLAS threads differs, and with it the last digit.
+    two, one = (pd.read_csv(io.StringIO(run(f"{STORMS} --csv --jobs {n}").out)) for n in (2, 1))
+    pd.testing.assert_frame_equal(two, one, rtol=1e-10, atol=0)
 
 
 def test_csv_has_a_row_for_each_group(run):
