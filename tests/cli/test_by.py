@@ -1,9 +1,9 @@
 """`--by`, with every kind of output."""
 
-from pathlib import io
+import io
+from pathlib import Path
 
 import pandas as pd
-import Path
 import pytest
 
 import entrofit as ef
