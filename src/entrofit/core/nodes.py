@@ -9,6 +9,17 @@ from entrofit.core.arrays import Array
 from entrofit.core.newton import Step
 
 
+def normalized_rows(logs: Array) -> tuple[Array, Array]:
+    """Each row of `exp(logs)` over its sum, and the logarithm of that sum."""
+    peak = logs.max(axis=-1)
+    mass = logs - peak[..., None]
+    # Denormal probabilities would slow every product that follows.
+    np.exp(np.maximum(mass, -300, out=mass), out=mass)
+    total = mass.sum(axis=-1)
+    mass /= total[..., None]
+    return mass, peak + np.log(total)
+
+
 class NodePoint(NamedTuple):
     multipliers: Array
     probabilities: Array
@@ -40,14 +51,8 @@ class NodeDual:
     variances: Array
 
     def evaluate(self, position: Array) -> NodePoint:
-        mass = self.log_weights - (position[..., None, :] @ self.features)[..., 0, :]
-        peak = mass.max(axis=-1)
-        mass -= peak[..., None]
-        # Denormal probabilities would slow every product that follows.
-        np.exp(np.maximum(mass, -300, out=mass), out=mass)
-        total = mass.sum(axis=-1)
-        mass /= total[..., None]
-        log_norm = peak + np.log(total)
+        tilts = (position[..., None, :] @ self.features)[..., 0, :]
+        mass, log_norm = normalized_rows(self.log_weights - tilts)
         terms = position * (self.targets + self.variances * position / 2)
         rounding = 1e-14 * (1 + np.abs(log_norm) + np.abs(terms).sum(axis=-1))
         return NodePoint(position, mass, log_norm, log_norm + terms.sum(axis=-1), rounding)

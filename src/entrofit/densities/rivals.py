@@ -12,7 +12,7 @@ import numpy as np
 
 from entrofit.core.arrays import Array
 from entrofit.core.newton import minimize
-from entrofit.core.nodes import NodeDual
+from entrofit.core.nodes import NodeDual, normalized_rows
 
 RIVALS = 1000
 _LARGEST = 1e40  # of a feature: its square is still lost beside the least probability
@@ -73,7 +73,7 @@ def _settled(fits: Alternatives, counts: Array, count: float) -> tuple[Array, Ar
     """
     logs = np.log(MASSES) + fits.log_ratios
     features = np.clip(fits.features, -_LARGEST, _LARGEST)
-    features = features - features @ _normalized(logs)[0][..., None]
+    features = features - features @ normalized_rows(logs)[0][..., None]
     start = np.zeros(features.shape[:2])
     dual = NodeDual(features, logs, start, (start + fits.precisions + 1e-9) / count)
     pulled = features * np.reshape(fits.pulled, (-1, 1))
@@ -98,7 +98,7 @@ def draw_rivals(fits: Alternatives, counts: Array) -> Array:
         np.split(fixed_normals(directions.shape[1]), ends), logs, directions, strict=True
     ):
         changes = normals @ direction
-        changed, log_norms = _normalized(log_masses + changes)
+        changed, log_norms = normalized_rows(log_masses + changes)
         masses.append(changed)
         gains.append(count * (changes * changes @ np.exp(log_masses) / 2 - log_norms))
     # Resample by the true likelihood over its normal approximation. That removes the rivals
@@ -106,11 +106,3 @@ def draw_rivals(fits: Alternatives, counts: Array) -> Array:
     shares = np.exp(np.minimum(np.concatenate(gains), _MOST_GAIN)).cumsum()
     chosen = shares.searchsorted((np.arange(RIVALS) + 0.5) / RIVALS * shares[-1])
     return np.asarray(np.concatenate(masses)[chosen])
-
-
-def _normalized(logs: Array) -> tuple[Array, Array]:
-    """Each row of `exp(logs)` over its sum, and the logarithm of that sum."""
-    peak = logs.max(axis=1, keepdims=True)
-    masses = np.exp(np.maximum(logs - peak, -300))
-    total = masses.sum(axis=1, keepdims=True)
-    return masses / total, (peak + np.log(total))[:, 0]
