@@ -153,6 +153,11 @@ def test_moments_are_infinite_only_when_the_data_demand_it(truth, size, finite_m
     assert sum(np.isfinite(fit.moment(order)) for order in range(1, 9)) == finite_moments
 
 
+def test_a_short_skewed_sample_keeps_a_sensible_spread():
+    samples = stats.weibull_min(0.7).rvs((40, 50), random_state=0)
+    assert 1 < np.median([ef.from_sample(x).std() / x.std() for x in samples]) < 1.8
+
+
 def test_weights_are_copies():
     rng, q = np.random.default_rng(0), [0.1, 0.99]
     x, counts = rng.gamma(3, size=30), rng.integers(0, 4, 30)

@@ -13,7 +13,8 @@ from entrofit.core.arrays import Array
 from entrofit.densities.averaging.grid import Grid
 from entrofit.densities.averaging.shape import JACOBIAN, LINEAR, LOG, Average
 
-_START = 15.0  # times the distance from the median to the extreme value
+_START = 10.0  # times the distance from the median to the extreme value
+_FALL = 3.0  # nats for each further `_START`
 _SURE = 0.98  # the weight of power-law members that rules out every lighter tail
 _SURE_POLE = 0.8  # the weight of members with a pole, above which it stays
 _POWER_LAW = 8.0  # a tail index above this is as good as a light tail
@@ -62,7 +63,7 @@ def _tail_ramp(average: Average, grid: Grid, side: int, start: float) -> _Ramp:
             at = float(axis.coordinate(np.array(axis.centre + axis.spread * start)))
             strengths = np.where(is_power, lightest - indices, 0)
             return _Ramp(LOG, at, side * _SHARP * (axis.rate or 1.0), strengths / _SHARP)
-    return _Ramp(LINEAR, start, 2 / start, np.ones(average.weights.size))
+    return _Ramp(LINEAR, start, _FALL / start, np.ones(average.weights.size))
 
 
 def _lightest_index(grid: Grid, side: int) -> float:
