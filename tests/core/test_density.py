@@ -157,6 +157,7 @@ def test_an_atom_at_zero():
     assert_allclose(mixed.ppf(0.625), GAMMA.median())
     assert_allclose([mixed.mean(), mixed.tail_mean(0.1)], [1.875, 1.875 / 0.9])
     assert mixed.moment(-1) == INF
+    assert mixed.continuous().tabulation is mixed.tabulation
     assert_allclose(np.mean(mixed.rvs(20_000, random_state=0) == 0), 0.25, atol=0.01)
 
 

@@ -64,10 +64,12 @@ class Distribution:
 
     def with_fields(self, **changes: Any) -> Self:
         """A copy that differs in anything but its axis and shape, and so shares the tables."""
-        changed = replace(self, **changes)
+        return self._lending_tables(replace(self, **changes))
+
+    def _lending_tables(self, twin: Self) -> Self:
         if "tabulation" in vars(self):
-            vars(changed)["tabulation"] = self.tabulation
-        return changed
+            vars(twin)["tabulation"] = self.tabulation
+        return twin
 
     @cached_property
     def _share(self) -> float:
@@ -81,7 +83,7 @@ class Distribution:
 
     def continuous(self) -> Self:
         """The distribution given that it falls on no atom."""
-        return type(self)(self.axis, self.shape)
+        return self._lending_tables(type(self)(self.axis, self.shape))
 
     def support(self) -> tuple[float, float]:
         """The lower and the upper end."""
