@@ -57,6 +57,8 @@ class Terms:
         d = np.subtract(both[self.view], self.centre[:, None], out=rows[FIRST_CURVE:])
         d *= self.slope[:, None]
         first_knee, first_end, first_ramp = self.kind.searchsorted([KNEE, END, RAMP])
+        # Each kind builds on the one before, so the slices overlap and share their calls. Past
+        # its clip, a knee or an end is a straight line, which `rises` and `depths` restore.
         ends, depths = d[first_end:first_ramp], -d[first_end:first_ramp]
         ends.clip(-30, 1e150, out=ends)
         exponents, knees = d[:first_ramp], d[first_knee:first_ramp]
